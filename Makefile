@@ -1,0 +1,41 @@
+# `make help` lists the targets. REDIS_SERVER=path picks the server binary.
+export REDIS_SERVER ?= redis-server
+CARGO ?= cargo
+
+.DEFAULT_GOAL := help
+.PHONY: help setup module build demo run test-build test test-matrix lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+setup:
+	@scripts/setup.sh compiler server
+
+module:
+	@scripts/setup.sh compiler
+	$(CARGO) build --release --locked -p dlock
+
+build: module ## Build the module
+
+demo: setup module ## Show the lock at work on a throwaway server
+	@scripts/demo.sh
+
+run: setup module ## Run a server in the foreground with redis.conf
+	$(REDIS_SERVER) redis.conf $(ARGS)
+
+test-build: setup module
+	$(CARGO) build --release --locked -p dlock-clockshim
+
+test: test-build ## Run every test, on servers that the tests start
+	$(CARGO) test --locked --workspace --no-fail-fast
+
+test-matrix: ## Run the tests on Redis 7.0, the newest Redis 8 and Valkey 9
+	@set -e; for name in redis-7.0 redis-8 valkey-9; do \
+	  server=$$(scripts/server.sh $$name); $$server --version; $(MAKE) test REDIS_SERVER=$$server; \
+	done
+
+lint: ## Check formatting and run the linters
+	@scripts/setup.sh compiler shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck scripts/*.sh .ci/run

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Makes sure that the named needs are met. On Debian and Ubuntu it installs what is missing;
+# elsewhere it says what to install.
+set -euo pipefail
+
+missing=()
+
+# Usage: need PACKAGE CHECK...
+need() {
+  "${@:2}" >/dev/null 2>&1 || missing+=("$1")
+}
+
+has_libclang() {
+  [ -n "${LIBCLANG_PATH:-}" ] || [ "$(uname)" = Darwin ] ||
+    compgen -G '/usr/lib/llvm-*/lib/clang/*/include/stddef.h' >/dev/null ||
+    compgen -G '/usr/lib*/libclang.so*' >/dev/null
+}
+
+for name in "$@"; do
+  case $name in
+    compiler)
+      need build-essential command -v cc
+      need libclang-dev has_libclang
+      ;;
+    server)
+      server=${REDIS_SERVER:-redis-server}
+      if [ "$server" = redis-server ]; then
+        need redis-server command -v redis-server
+      elif ! command -v "$server" >/dev/null; then
+        echo "REDIS_SERVER is '$server', which is not a program." >&2
+        exit 1
+      fi
+      ;;
+    redis-cli) need redis-tools command -v redis-cli ;;
+    *) need "$name" command -v "$name" ;;
+  esac
+done
+
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+  echo "Please install these (the names are Debian's), then try again: ${missing[*]}" >&2
+  exit 1
+fi
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+[ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+echo "Installing with apt-get: ${missing[*]}" >&2
+"${as_root[@]}" apt-get update -qq >&2
+"${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2

@@ -1,0 +1,1 @@
+//! The DLOCK server module.

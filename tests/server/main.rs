@@ -1,0 +1,1 @@
+//! Black-box tests of the module on real servers: one binary, a file for each concern.
