@@ -51,6 +51,7 @@ pub enum Flavor {
 
 #[derive(Clone)]
 pub struct Builder {
+    wrapper: Vec<String>,
     binary: PathBuf,
     config: String,
     files: Vec<(PathBuf, Vec<u8>)>,
@@ -70,6 +71,12 @@ impl Builder {
 
     pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
         self.binary = path.into();
+        self
+    }
+
+    /// Puts these words before the binary, in place of `REDIS_WRAPPER`.
+    pub fn wrapper(mut self, words: &[&str]) -> Self {
+        self.wrapper = words.iter().map(|&word| word.into()).collect();
         self
     }
 
@@ -141,6 +148,7 @@ pub struct Server {
 impl Server {
     pub fn builder() -> Builder {
         Builder {
+            wrapper: words("REDIS_WRAPPER"),
             binary: env::var_os("REDIS_SERVER").unwrap_or_else(|| "redis-server".into()).into(),
             config: String::new(),
             files: Vec::new(),
@@ -281,8 +289,7 @@ impl Server {
             .append(true)
             .open(self.dir().join("log"))
             .expect("the log");
-        let mut line: Vec<PathBuf> =
-            words("REDIS_WRAPPER").into_iter().map(PathBuf::from).collect();
+        let mut line: Vec<PathBuf> = self.builder.wrapper.iter().map(PathBuf::from).collect();
         line.extend([self.builder.binary.clone(), self.dir().join("redis.conf")]);
         let mut command = Command::new(&line[0]);
         command.args(&line[1..]).current_dir(self.dir()).stdin(Stdio::null());
@@ -314,7 +321,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         // A memory checker reports leaks only on a clean exit.
-        if self.child.is_some() && !words("REDIS_WRAPPER").is_empty() && !thread::panicking() {
+        if self.child.is_some() && !self.builder.wrapper.is_empty() && !thread::panicking() {
             self.thaw();
             let _ = Conn::open(self.port())
                 .and_then(|mut conn| conn.try_call("SHUTDOWN NOSAVE NOW FORCE"));
