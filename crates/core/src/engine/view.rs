@@ -1,0 +1,67 @@
+//! One key as read-only commands see it. A lease that has run out is hidden here and never
+//! removed, because these commands also run on replicas and while writes are paused.
+
+use super::Engine;
+use crate::request::Claim;
+use crate::{Hold, Lock, LockId, Millis, Mode, Name, Refusal, Time, Waiter};
+
+pub struct View<'a> {
+    engine: &'a Engine,
+    name: Name<'a>,
+    /// Only a lock that somebody still holds.
+    lock: Option<&'a Lock>,
+    now: Time,
+}
+
+impl Engine {
+    #[inline]
+    pub fn view<'a>(&'a self, name: Name<'a>, id: Option<LockId>, now: Time) -> View<'a> {
+        let lock = id.and_then(|id| self.table.get(id)).filter(|lock| now < lock.last_end());
+        View { engine: self, name, lock, now }
+    }
+}
+
+impl<'a> View<'a> {
+    #[inline]
+    pub(super) fn hold(&self, claim: Claim<'_>) -> Result<Hold, Refusal> {
+        let lock = self.lock.ok_or(Refusal::NotHeldFree)?;
+        let hold = lock
+            .get(claim.owner)
+            .filter(|hold| hold.is_live(self.now))
+            .ok_or(Refusal::NotHeldTaken)?;
+        if claim.token.is_none_or(|token| token == hold.token) {
+            Ok(hold)
+        } else {
+            Err(Refusal::NotHeldToken)
+        }
+    }
+
+    pub fn check(&self, claim: Claim<'_>) -> Result<Millis, Refusal> {
+        Ok(self.hold(claim)?.ms_left(self.now))
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// `None` if the lock is free.
+    pub fn mode(&self) -> Option<Mode> {
+        self.lock.map(Lock::mode)
+    }
+
+    pub fn holder_count(&self) -> usize {
+        self.lock.map_or(0, |lock| lock.live_count(self.now))
+    }
+
+    pub fn waiter_count(&self) -> usize {
+        self.engine.queues.len_of(self.name)
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = (&'a [u8], Hold)> {
+        self.lock.into_iter().flat_map(|lock| lock.holds_ending_after(self.now))
+    }
+
+    pub fn waiters(&self) -> impl Iterator<Item = &'a Waiter> {
+        self.engine.queues.waiters(self.name).map(|(_, waiter)| waiter)
+    }
+}

@@ -1,0 +1,14 @@
+//! The bounds that users may rely on.
+
+use crate::{Millis, Token};
+
+/// The longest lease, cap, wait or grace: 365 days.
+pub const MAX_DURATION: Millis = 365 * 24 * 60 * 60 * 1_000;
+pub const MAX_OWNER_BYTES: usize = 1_024;
+pub const MAX_DEPTH: u32 = 1_000_000;
+/// JavaScript and Lua read integers exactly up to here.
+pub const MAX_TOKEN: Token = (1 << 53) - 1;
+/// How many final releases are remembered for the sake of resends.
+pub const REMEMBERED_RELEASES: usize = 65_536;
+/// The holds that one command may end or grant in passing. The timer does the rest.
+pub const STEPS_PER_TURN: usize = 256;

@@ -1,0 +1,110 @@
+//! Every error that a command can reply with.
+
+use crate::limits::{MAX_DEPTH, MAX_OWNER_BYTES};
+use crate::{Millis, Mode};
+use std::fmt;
+
+/// Displays as one line of ASCII: the code, then the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Arguments that cannot be meant, or not here.
+    Misuse(&'static str),
+    /// Holds the word, escaped and cut to length.
+    UnknownOption(String),
+    RepeatedOption(&'static str),
+    MissingValue(&'static str),
+    BadNumber {
+        what: &'static str,
+        least: u64,
+        most: u64,
+    },
+    BadOwner,
+    TooDeep,
+    Held,
+    NotHeldFree,
+    NotHeldTaken,
+    NotHeldToken,
+    NotHeldCapped,
+    WrongDepth {
+        actual: u32,
+    },
+    WrongMode {
+        actual: Mode,
+    },
+    Grace {
+        left: Millis,
+    },
+    QueueFull {
+        most: u64,
+    },
+    WrongType,
+    ReadOnly,
+}
+
+impl Refusal {
+    pub(crate) fn unknown_option(word: &[u8]) -> Self {
+        const SHOWN_BYTES: usize = 40;
+        let more = if word.len() > SHOWN_BYTES { "..." } else { "" };
+        Self::UnknownOption(format!("{}{more}", word[..word.len().min(SHOWN_BYTES)].escape_ascii()))
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Misuse(cause) => write!(out, "ERR {cause}"),
+            Self::UnknownOption(word) => write!(out, "ERR syntax error: unknown option '{word}'"),
+            Self::RepeatedOption(name) => write!(out, "ERR syntax error: {name} is given twice"),
+            Self::MissingValue(name) => {
+                write!(out, "ERR syntax error: the value for {name} is missing")
+            }
+            Self::BadNumber { what, least, most } => {
+                write!(out, "ERR {what} must be an integer from {least} to {most}")
+            }
+            Self::BadOwner => {
+                write!(out, "ERR the owner must be 1 to {MAX_OWNER_BYTES} bytes long")
+            }
+            Self::TooDeep => write!(out, "ERR the depth is at its limit of {MAX_DEPTH}"),
+            Self::Held => write!(
+                out,
+                "HELD this owner holds the lock already: use DLOCK.REENTER to nest, or IDEMPOTENT for a resend"
+            ),
+            Self::NotHeldFree => write!(out, "NOTHELD the lock is free"),
+            Self::NotHeldTaken => write!(out, "NOTHELD another owner holds the lock"),
+            Self::NotHeldToken => write!(
+                out,
+                "NOTHELD another hold has the lock, with this owner but a different token"
+            ),
+            Self::NotHeldCapped => write!(out, "NOTHELD the hold has reached its MAXHOLD"),
+            Self::WrongDepth { actual } => {
+                write!(
+                    out,
+                    "WRONGDEPTH the hold is at depth {actual}, which is neither DEPTH nor one step before it"
+                )
+            }
+            Self::WrongMode { actual } => {
+                write!(
+                    out,
+                    "WRONGMODE this owner holds or waits for the lock in {} mode",
+                    actual.as_str()
+                )
+            }
+            Self::Grace { left } => {
+                write!(
+                    out,
+                    "GRACE no lock is granted for another {left} ms, after a failover or restart"
+                )
+            }
+            Self::QueueFull { most } => {
+                write!(out, "QUEUEFULL this server has reached dlock.max-waiters, which is {most}")
+            }
+            Self::WrongType => {
+                write!(out, "WRONGTYPE Operation against a key holding the wrong kind of value")
+            }
+            Self::ReadOnly => write!(
+                out,
+                "READONLY this server is a replica, and only the primary decides who holds a lock"
+            ),
+        }
+    }
+}

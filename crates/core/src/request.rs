@@ -1,0 +1,238 @@
+//! The arguments of each command, parsed and within limits. Parsing starts after the key.
+
+use crate::limits::{MAX_DEPTH, MAX_DURATION, MAX_OWNER_BYTES, MAX_TOKEN};
+use crate::{Millis, Mode, Refusal, Token};
+
+/// What a grant is to look like, whether it comes now or after a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    pub mode: Mode,
+    /// Granted only while fewer than this many hold.
+    pub limit: u64,
+    pub lease: Millis,
+    pub cap: Option<Millis>,
+    pub autorenew: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wait<'a> {
+    pub timeout: Millis,
+    /// The channel of `QUEUE`; `None` for `WAIT`.
+    pub channel: Option<&'a [u8]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Acquire<'a> {
+    pub owner: &'a [u8],
+    pub terms: Terms,
+    pub wait: Option<Wait<'a>>,
+    pub idempotent: bool,
+}
+
+/// Which hold a command means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim<'a> {
+    pub owner: &'a [u8],
+    pub token: Option<Token>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reenter<'a> {
+    pub claim: Claim<'a>,
+    pub lease: Option<Millis>,
+    pub depth: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Renew<'a> {
+    pub claim: Claim<'a>,
+    pub lease: Millis,
+    pub autorenew: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Release<'a> {
+    pub claim: Claim<'a>,
+    pub depth: Option<u32>,
+}
+
+type Parsed<T> = Result<T, Refusal>;
+
+/// As an owner, asks the server to make one.
+pub const ANY_OWNER: &[u8] = b"*";
+
+const MAX_INTEGER: u64 = i64::MAX.unsigned_abs();
+const DEFAULT_COUNT: u64 = 100;
+
+pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> {
+    let mut args = Args::new(args);
+    let (owner, lease) = (args.owner()?, args.duration("the lease in ms")?);
+    let (mut shared, mut autorenew, mut idempotent) = (false, false, false);
+    let (mut limit, mut cap, mut wait, mut queue) = (None, None, None, None);
+    while let Some(option) =
+        args.option(&["SHARED", "LIMIT", "WAIT", "QUEUE", "MAXHOLD", "AUTORENEW", "IDEMPOTENT"])?
+    {
+        match option {
+            "SHARED" => shared = true,
+            "LIMIT" => limit = Some(args.number(option, 0, MAX_INTEGER)?),
+            "WAIT" => wait = Some(Wait { timeout: args.duration("WAIT in ms")?, channel: None }),
+            "QUEUE" => {
+                let timeout = args.duration("QUEUE in ms")?;
+                queue = Some(Wait { timeout, channel: Some(args.value("the channel of QUEUE")?) });
+            }
+            "MAXHOLD" => cap = Some(args.duration("MAXHOLD in ms")?),
+            "AUTORENEW" => autorenew = true,
+            _ => idempotent = true,
+        }
+    }
+    forbid(limit.is_some() && !shared, "LIMIT needs SHARED")?;
+    forbid(wait.is_some() && queue.is_some(), "WAIT and QUEUE cannot be combined")?;
+    forbid(
+        autorenew && cap.is_none(),
+        "AUTORENEW needs MAXHOLD, or a forgotten hold would never end",
+    )?;
+    forbid(cap.is_some_and(|cap| lease > cap), "the lease is longer than MAXHOLD")?;
+    forbid(idempotent && owner == ANY_OWNER, "IDEMPOTENT needs an owner of your own, not *")?;
+    forbid(queue.is_some() && owner == ANY_OWNER, "QUEUE needs an owner of your own, not *")?;
+    forbid(queue.is_some() && owner.contains(&b' '), "QUEUE needs an owner without a space")?;
+    let (mode, limit) =
+        if shared { (Mode::Shared, limit.unwrap_or(u64::MAX)) } else { (Mode::Exclusive, 1) };
+    Ok(Acquire {
+        owner,
+        terms: Terms { mode, limit, lease, cap, autorenew },
+        wait: wait.or(queue),
+        idempotent,
+    })
+}
+
+pub fn reenter<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Reenter<'a>> {
+    let mut args = Args::new(args);
+    let mut request = Reenter { claim: args.claim()?, lease: None, depth: None };
+    while let Some(option) = args.option(&["LEASE", "TOKEN", "DEPTH"])? {
+        match option {
+            "LEASE" => request.lease = Some(args.duration("LEASE in ms")?),
+            "TOKEN" => request.claim.token = Some(args.token()?),
+            _ => request.depth = Some(args.depth(2)?),
+        }
+    }
+    Ok(request)
+}
+
+pub fn renew<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Renew<'a>> {
+    let mut args = Args::new(args);
+    let mut request =
+        Renew { claim: args.claim()?, lease: args.duration("the lease in ms")?, autorenew: false };
+    while let Some(option) = args.option(&["TOKEN", "AUTORENEW"])? {
+        match option {
+            "TOKEN" => request.claim.token = Some(args.token()?),
+            _ => request.autorenew = true,
+        }
+    }
+    Ok(request)
+}
+
+pub fn release<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Release<'a>> {
+    let mut args = Args::new(args);
+    let mut request = Release { claim: args.claim()?, depth: None };
+    while let Some(option) = args.option(&["TOKEN", "DEPTH"])? {
+        match option {
+            "TOKEN" => request.claim.token = Some(args.token()?),
+            _ => request.depth = Some(args.depth(0)?),
+        }
+    }
+    Ok(request)
+}
+
+pub fn check<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Claim<'a>> {
+    let mut args = Args::new(args);
+    let mut claim = args.claim()?;
+    while args.option(&["TOKEN"])?.is_some() {
+        claim.token = Some(args.token()?);
+    }
+    Ok(claim)
+}
+
+/// Returns the owner.
+pub fn cancel<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<&'a [u8]> {
+    let mut args = Args::new(args);
+    let owner = args.owner()?;
+    args.option(&[]).map(|_| owner)
+}
+
+/// Returns how many holders and waiters to list.
+pub fn info<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<usize> {
+    let mut args = Args::new(args);
+    let mut count = DEFAULT_COUNT;
+    while let Some(option) = args.option(&["COUNT"])? {
+        count = args.number(option, 0, MAX_INTEGER)?;
+    }
+    Ok(count.try_into().unwrap_or(usize::MAX))
+}
+
+pub fn forbid(condition: bool, cause: &'static str) -> Parsed<()> {
+    if condition { Err(Refusal::Misuse(cause)) } else { Ok(()) }
+}
+
+struct Args<I> {
+    rest: I,
+    /// A bit for each option that has come.
+    seen: u32,
+}
+
+impl<'a, I: Iterator<Item = &'a [u8]>> Args<I> {
+    fn new(rest: I) -> Self {
+        Self { rest, seen: 0 }
+    }
+
+    /// The next option, spelled as in `known`.
+    fn option(&mut self, known: &[&'static str]) -> Parsed<Option<&'static str>> {
+        let Some(word) = self.rest.next() else { return Ok(None) };
+        let index = known.iter().position(|name| word.eq_ignore_ascii_case(name.as_bytes()));
+        let index = index.ok_or_else(|| Refusal::unknown_option(word))?;
+        if self.seen & 1 << index != 0 {
+            return Err(Refusal::RepeatedOption(known[index]));
+        }
+        self.seen |= 1 << index;
+        Ok(Some(known[index]))
+    }
+
+    fn value(&mut self, what: &'static str) -> Parsed<&'a [u8]> {
+        self.rest.next().ok_or(Refusal::MissingValue(what))
+    }
+
+    fn number(&mut self, what: &'static str, least: u64, most: u64) -> Parsed<u64> {
+        const MAX_DIGITS: usize = 20;
+        let digits = Some(self.value(what)?).filter(|digits| digits.len() <= MAX_DIGITS);
+        let number = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        number.filter(|number| (least..=most).contains(number)).ok_or(Refusal::BadNumber {
+            what,
+            least,
+            most,
+        })
+    }
+
+    fn duration(&mut self, what: &'static str) -> Parsed<Millis> {
+        self.number(what, 1, MAX_DURATION)
+    }
+
+    fn token(&mut self) -> Parsed<Token> {
+        self.number("TOKEN", 1, MAX_TOKEN)
+    }
+
+    fn depth(&mut self, least: u64) -> Parsed<u32> {
+        self.number("DEPTH", least, MAX_DEPTH.into()).map(|depth| depth as u32)
+    }
+
+    fn owner(&mut self) -> Parsed<&'a [u8]> {
+        let owner = self.value("the owner")?;
+        if (1..=MAX_OWNER_BYTES).contains(&owner.len()) {
+            Ok(owner)
+        } else {
+            Err(Refusal::BadOwner)
+        }
+    }
+
+    fn claim(&mut self) -> Parsed<Claim<'a>> {
+        Ok(Claim { owner: self.owner()?, token: None })
+    }
+}

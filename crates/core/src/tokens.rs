@@ -1,0 +1,27 @@
+//! Fencing tokens.
+
+use crate::limits::{MAX_DURATION, MAX_TOKEN};
+
+pub type Token = u64;
+
+/// One counter serves every lock, so a free lock needs to keep nothing.
+#[derive(Default)]
+pub struct Tokens {
+    highest: Token,
+}
+
+impl Tokens {
+    pub fn issue(&mut self, wall_micros: u64) -> Token {
+        self.highest = wall_micros.max(self.highest + 1).min(MAX_TOKEN);
+        self.highest
+    }
+
+    pub fn observe(&mut self, token: Token) {
+        self.highest = self.highest.max(token);
+    }
+
+    /// The highest token to accept from a client, who could otherwise use up the range.
+    pub fn ceiling(&self, wall_micros: u64) -> Token {
+        self.highest.max(wall_micros.saturating_add(MAX_DURATION * 1_000))
+    }
+}
