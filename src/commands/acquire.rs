@@ -1,0 +1,43 @@
+//! `DLOCK.ACQUIRE`.
+
+use crate::ffi::{Call, Command};
+use crate::server::{self, Source};
+use dlock_core::request::{self, ANY_OWNER, forbid};
+use dlock_core::{Acquired, Refusal};
+use uuid::Uuid;
+
+pub struct Acquire;
+
+impl Command for Acquire {
+    type Error = Refusal;
+
+    fn run(call: &Call<'_>) -> Result<(), Refusal> {
+        let parsed = request::acquire(call.after_key());
+        if call.asks_for_channels() {
+            parsed
+                .ok()
+                .and_then(|request| request.wait?.channel)
+                .inspect(|channel| call.publishes_on(channel));
+            return Ok(());
+        }
+        let mut request = parsed?;
+        let (context, flags) = (call.context, call.context.flags());
+        let queues = request.wait.is_some_and(|wait| wait.channel.is_some());
+        forbid(queues && !flags.may_block(), "QUEUE is not allowed in MULTI or a script")?;
+        forbid(request.terms.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
+        Source::require_primary(flags)?;
+        request.wait = request.wait.filter(|_| flags.may_block());
+
+        let made_owner = (request.owner == ANY_OWNER).then(Uuid::new_v4);
+        let owner_text = made_owner.map(|owner| owner.to_string());
+        request.owner = owner_text.as_ref().map_or(request.owner, String::as_bytes);
+
+        let client = context.client_id();
+        match server::write(context, call.key(), |turn| turn.acquire(&request, client))? {
+            Acquired::Granted(token) => server::reply_granted(context, token, made_owner),
+            Acquired::Waiting(ticket) if !queues => server::block(context, ticket, made_owner),
+            Acquired::Waiting(_) | Acquired::Busy => context.reply_null(),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,20 @@
+//! `DLOCK.CHECK`.
+
+use crate::ffi::{Call, Command};
+use crate::server::{self, Source};
+use dlock_core::{Refusal, request};
+
+pub struct Check;
+
+impl Command for Check {
+    type Error = Refusal;
+
+    fn run(call: &Call<'_>) -> Result<(), Refusal> {
+        let claim = request::check(call.after_key())?;
+        // A replica may not have heard that the hold has ended.
+        Source::require_primary(call.context.flags())?;
+        call.context
+            .reply_integer(server::read(call.context, call.key(), |view| view.check(claim))?);
+        Ok(())
+    }
+}

@@ -1,0 +1,19 @@
+//! `DLOCK.REENTER`.
+
+use crate::ffi::{Call, Command};
+use crate::server::{self, Source};
+use dlock_core::{Refusal, request};
+
+pub struct Reenter;
+
+impl Command for Reenter {
+    type Error = Refusal;
+
+    fn run(call: &Call<'_>) -> Result<(), Refusal> {
+        let request = request::reenter(call.after_key())?;
+        Source::require_primary(call.context.flags())?;
+        let depth = server::write(call.context, call.key(), |turn| turn.reenter(&request))?;
+        call.context.reply_integer(depth.into());
+        Ok(())
+    }
+}

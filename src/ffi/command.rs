@@ -1,0 +1,255 @@
+//! Commands and their metadata.
+
+use super::guard::guard;
+use super::load::require;
+use super::{Context, Loader, OK, Str};
+use redis_module::raw::{self, RedisModuleCommandArg, RedisModuleCtx, RedisModuleString};
+use std::ffi::{CStr, CString, c_int};
+use std::fmt::Display;
+use std::ptr::{null, null_mut};
+
+pub struct Call<'a> {
+    pub context: &'a Context,
+    /// The command's name comes first. The server has checked the arity.
+    pub argv: &'a [Str<'a>],
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn key(&self) -> Str<'a> {
+        self.argv[1]
+    }
+
+    #[inline]
+    pub fn after_key(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.argv[2..].iter().map(|arg| arg.bytes())
+    }
+
+    /// The server is checking ACLs, and wants only [`Self::publishes_on`]. There is no client.
+    #[inline]
+    pub fn asks_for_channels(&self) -> bool {
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_IsChannelsPositionRequest)(self.context.0) != 0 }
+    }
+
+    /// Declares that `channel`, which is one of the arguments, will be published on.
+    pub fn publishes_on(&self, channel: &[u8]) {
+        if let Some(position) = self.argv.iter().position(|arg| std::ptr::eq(arg.bytes(), channel))
+        {
+            let access = raw::REDISMODULE_CMD_CHANNEL_PUBLISH.cast_signed();
+            // SAFETY: the context is live, and the position is within argv.
+            unsafe {
+                api!(RedisModule_ChannelAtPosWithFlags)(self.context.0, position as c_int, access)
+            }
+        }
+    }
+}
+
+pub trait Command {
+    /// Displays as an error reply.
+    type Error: Display;
+
+    /// Replies, blocks, or returns the error to reply with.
+    fn run(call: &Call<'_>) -> Result<(), Self::Error>;
+}
+
+pub struct Runner(raw::RedisModuleCmdFunc);
+
+impl Runner {
+    pub const fn of<C: Command>() -> Self {
+        Self(Some(run::<C>))
+    }
+}
+
+unsafe extern "C" fn run<C: Command>(
+    context: *mut RedisModuleCtx,
+    argv: *mut *mut RedisModuleString,
+    argc: c_int,
+) -> c_int {
+    // SAFETY: the server passes `argc` strings that live until the command returns.
+    let call = Call { context: &Context(context), argv: unsafe { arguments(argv, argc) } };
+    let finished = guard(|| C::run(&call).unwrap_or_else(|error| call.context.reply_error(error)));
+    if finished.is_none() {
+        call.context.reply_error("ERR internal error in DLOCK: the server's log has the details");
+    }
+    OK
+}
+
+/// # Safety
+/// `argv` points to `argc` strings that live for `'a`, unless there are none.
+#[inline]
+pub(super) unsafe fn arguments<'a>(
+    argv: *mut *mut RedisModuleString,
+    argc: c_int,
+) -> &'a [Str<'a>] {
+    // SAFETY: as the caller promises, and a `Str` is laid out as the pointer.
+    if argc > 0 { unsafe { std::slice::from_raw_parts(argv.cast(), argc as usize) } } else { &[] }
+}
+
+/// Describes a command whose one key is its first argument.
+pub struct CommandSpec {
+    pub name: &'static CStr,
+    pub runner: Runner,
+    pub flags: &'static CStr,
+    /// The server's own ACL categories.
+    pub categories: &'static str,
+    pub key_access: KeyAccess,
+    /// Counts the name. Negative for "at least".
+    pub arity: c_int,
+    pub summary: &'static CStr,
+    pub complexity: &'static CStr,
+    pub since: &'static CStr,
+    pub args: &'static [Arg],
+}
+
+#[derive(Clone, Copy)]
+pub enum KeyAccess {
+    Read,
+    Update,
+}
+
+#[derive(Clone, Copy)]
+pub struct Arg {
+    pub name: &'static CStr,
+    pub kind: ArgKind,
+    /// The word that comes before the value.
+    pub token: Option<&'static CStr>,
+    pub optional: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum ArgKind {
+    Key,
+    Text,
+    Integer,
+    /// The token alone.
+    Flag,
+    OneOf(&'static [Arg]),
+    Block(&'static [Arg]),
+}
+
+impl Loader<'_> {
+    /// Also makes the ACL category `category` for them, on servers that allow it.
+    pub fn add_commands(&self, commands: &[CommandSpec], category: &CStr) -> Result<(), String> {
+        // SAFETY: the context is live, and the server copies the name.
+        let added = unsafe {
+            optional_api!(RedisModule_AddACLCategory)
+                .is_some_and(|add| add(self.context.0, category.as_ptr()) == OK)
+        };
+        // One unknown category would fail a command's whole list.
+        let category =
+            if added { format!(" {}", category.to_string_lossy()) } else { String::new() };
+        commands.iter().try_for_each(|spec| self.add_command(spec, &category))
+    }
+
+    fn add_command(&self, spec: &CommandSpec, more_categories: &str) -> Result<(), String> {
+        let refused =
+            |what| format!("the server refused the {what} of {}", spec.name.to_string_lossy());
+        let categories =
+            CString::new(format!("{}{more_categories}", spec.categories)).unwrap_or_default();
+        let (context, name) = (self.context.0, spec.name.as_ptr());
+        // SAFETY: the context is live, and the server copies all that it is given.
+        unsafe {
+            require(
+                api!(RedisModule_CreateCommand)(
+                    context,
+                    name,
+                    spec.runner.0,
+                    spec.flags.as_ptr(),
+                    1,
+                    1,
+                    1,
+                ),
+                &refused("name"),
+            )?;
+            let command = api!(RedisModule_GetCommand)(context, name);
+            require(
+                with_command_info(spec, |info| api!(RedisModule_SetCommandInfo)(command, info)),
+                &refused("description"),
+            )?;
+            let status = optional_api!(RedisModule_SetCommandACLCategories)
+                .map_or(OK, |set| set(command, categories.as_ptr()));
+            require(status, &refused("ACL categories"))
+        }
+    }
+}
+
+/// The description points into itself, so it is lent rather than returned.
+fn with_command_info(
+    spec: &CommandSpec,
+    then: impl FnOnce(&raw::RedisModuleCommandInfo) -> c_int,
+) -> c_int {
+    let version = raw::RedisModuleCommandInfoVersion {
+        version: 1,
+        sizeof_historyentry: size_of::<raw::RedisModuleCommandHistoryEntry>(),
+        sizeof_keyspec: size_of::<raw::RedisModuleCommandKeySpec>(),
+        sizeof_arg: size_of::<RedisModuleCommandArg>(),
+    };
+    // SAFETY: these hold numbers and pointers, for which zero is valid. A zero entry ends the list.
+    let mut key_specs: [raw::RedisModuleCommandKeySpec; 2] = unsafe { std::mem::zeroed() };
+    key_specs[0].flags = u64::from(match spec.key_access {
+        KeyAccess::Read => raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS,
+        KeyAccess::Update => {
+            raw::REDISMODULE_CMD_KEY_RW
+                | raw::REDISMODULE_CMD_KEY_ACCESS
+                | raw::REDISMODULE_CMD_KEY_UPDATE
+        }
+    });
+    key_specs[0].begin_search_type =
+        raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_INDEX;
+    key_specs[0].bs.index.pos = 1;
+    let mut lists = Vec::new();
+    then(&raw::RedisModuleCommandInfo {
+        version: &raw const version,
+        summary: spec.summary.as_ptr(),
+        complexity: spec.complexity.as_ptr(),
+        since: spec.since.as_ptr(),
+        history: null_mut(),
+        tips: null(),
+        arity: spec.arity,
+        key_specs: key_specs.as_mut_ptr(),
+        args: raw_args(spec.args, &mut lists),
+    })
+}
+
+/// Builds a list that ends in a zero entry, and keeps it alive in `lists`.
+fn raw_args(
+    args: &[Arg],
+    lists: &mut Vec<Vec<RedisModuleCommandArg>>,
+) -> *mut RedisModuleCommandArg {
+    // SAFETY: it holds numbers and pointers, for which zero is valid.
+    let blank: RedisModuleCommandArg = unsafe { std::mem::zeroed() };
+    let describe = |arg: &Arg| {
+        let (type_, subargs) = match arg.kind {
+            ArgKind::Key => (raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_KEY, null_mut()),
+            ArgKind::Text => {
+                (raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_STRING, null_mut())
+            }
+            ArgKind::Integer => {
+                (raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_INTEGER, null_mut())
+            }
+            ArgKind::Flag => {
+                (raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_PURE_TOKEN, null_mut())
+            }
+            ArgKind::OneOf(args) => {
+                (raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_ONEOF, raw_args(args, lists))
+            }
+            ArgKind::Block(args) => {
+                (raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_BLOCK, raw_args(args, lists))
+            }
+        };
+        RedisModuleCommandArg {
+            name: arg.name.as_ptr(),
+            type_,
+            key_spec_index: if matches!(arg.kind, ArgKind::Key) { 0 } else { -1 },
+            token: arg.token.map_or(null(), CStr::as_ptr),
+            flags: if arg.optional { raw::REDISMODULE_CMD_ARG_OPTIONAL.cast_signed() } else { 0 },
+            subargs,
+            ..blank
+        }
+    };
+    let mut list: Vec<_> = args.iter().map(describe).chain([blank]).collect();
+    let start = list.as_mut_ptr();
+    lists.push(list);
+    start
+}

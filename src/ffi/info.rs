@@ -1,0 +1,39 @@
+//! The module's section of `INFO`.
+
+use super::guard::guard;
+use super::{Loader, OK};
+use redis_module::raw::RedisModuleInfoCtx;
+use std::ffi::{CStr, c_int};
+
+pub trait InfoSource {
+    fn fill(section: &InfoSection);
+}
+
+pub struct InfoSection(*mut RedisModuleInfoCtx);
+
+impl InfoSection {
+    /// The server puts the module's name and `_` before `name`.
+    pub fn field(&self, name: &CStr, value: u64) {
+        // SAFETY: the section is live, and the name ends in NUL.
+        unsafe { api!(RedisModule_InfoAddFieldULongLong)(self.0, name.as_ptr(), value) };
+    }
+}
+
+impl Loader<'_> {
+    pub fn add_info<S: InfoSource>(&self) {
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_RegisterInfoFunc)(self.context.0, Some(on_info::<S>)) };
+    }
+}
+
+extern "C" fn on_info<S: InfoSource>(section: *mut RedisModuleInfoCtx, for_crash_report: c_int) {
+    guard(|| {
+        // After a crash our state may be half changed. An empty name means the module's own.
+        // SAFETY: the section is live during the callback.
+        if for_crash_report == 0
+            && unsafe { api!(RedisModule_InfoAddSection)(section, c"".as_ptr()) } == OK
+        {
+            S::fill(&InfoSection(section));
+        }
+    });
+}

@@ -1,0 +1,86 @@
+//! The `dlock-key` type: RDB, `DUMP`, AOF rewrite, and keys lost to other commands.
+
+use super::state::{state, update};
+use super::{APPLY, clock, reclaim};
+use crate::ffi::{DataType, Digest, Flags, Handle, LoadSource, log_warning};
+use dlock_core::format::{self, Damage};
+use dlock_core::{Lock, LockId, Name, Origin};
+use std::ffi::{CStr, c_int};
+
+pub struct LockType;
+
+fn with_lock<T>(Handle(id): Handle, read: impl FnOnce(&Lock) -> T) -> T {
+    read(state().engine.lock(LockId(id)).expect("a key refers to a lock that is gone"))
+}
+
+impl DataType for LockType {
+    const NAME: &'static CStr = c"dlock-key";
+    const ENCODING_VERSION: c_int = format::VERSION as c_int;
+    const REWRITE_COMMAND: &'static CStr = APPLY;
+
+    fn load(db: u32, key: &[u8], record: &[u8], encoding_version: c_int) -> Option<Handle> {
+        update(|state| {
+            let origin = match state.loading {
+                Some(LoadSource::OwnFiles) => Origin::Restart,
+                None if Flags::of_server().is_primary() => Origin::Client,
+                Some(LoadSource::Primary) | None => Origin::Replication,
+            };
+            // The server passes on any version without a check.
+            let loaded = if (1..=Self::ENCODING_VERSION).contains(&encoding_version) {
+                state.engine.load(Name { db, key }, record, origin, clock::now())
+            } else {
+                Err(Damage::UnknownVersion(encoding_version.try_into().unwrap_or(u8::MAX)))
+            };
+            let loaded = loaded
+                .inspect_err(|damage| log_warning(&format!("a stored lock was refused: {damage}")));
+            loaded.ok().map(|LockId(id)| Handle(id))
+        })
+    }
+
+    fn save(handle: Handle, write: impl FnOnce(&[u8])) {
+        write(&with_lock(handle, |lock| format::record_of(lock, clock::now())));
+    }
+
+    fn rewrite(handle: Handle, mut emit: impl FnMut(&[u8])) {
+        with_lock(handle, |lock| {
+            format::records_of(lock, clock::now()).for_each(|record| emit(&record))
+        });
+    }
+
+    /// Leaves out the times, which differ a little between a primary and its replicas.
+    fn digest(handle: Handle, digest: &Digest) {
+        with_lock(handle, |lock| {
+            for (owner, hold) in lock.holds() {
+                digest.add_entry(
+                    owner,
+                    &[
+                        lock.mode() as u64,
+                        hold.token,
+                        hold.depth.into(),
+                        hold.lease,
+                        hold.cap.unwrap_or(0),
+                    ],
+                );
+            }
+        });
+    }
+
+    fn memory_usage(handle: Handle) -> usize {
+        with_lock(handle, Lock::memory_usage)
+    }
+
+    fn unlinked(Handle(id): Handle, db: u32, key: &[u8]) {
+        let flags = Flags::of_server();
+        update(|state| {
+            state.engine.unlinked(
+                LockId(id),
+                Name { db, key },
+                flags.is_primary() && !flags.is_loading(),
+            )
+        });
+    }
+
+    fn freed(Handle(id): Handle) {
+        reclaim::on_freed(LockId(id));
+    }
+}
