@@ -27,12 +27,13 @@ impl Loader<'_> {
 }
 
 extern "C" fn on_info<S: InfoSource>(section: *mut RedisModuleInfoCtx, for_crash_report: c_int) {
+    // After a crash our state may be half changed.
+    if for_crash_report != 0 {
+        return;
+    }
     guard(|| {
-        // After a crash our state may be half changed. An empty name means the module's own.
-        // SAFETY: the section is live during the callback.
-        if for_crash_report == 0
-            && unsafe { api!(RedisModule_InfoAddSection)(section, c"".as_ptr()) } == OK
-        {
+        // SAFETY: the section is live during the callback. An empty name means the module's own.
+        if unsafe { api!(RedisModule_InfoAddSection)(section, c"".as_ptr()) } == OK {
             S::fill(&InfoSection(section));
         }
     });
