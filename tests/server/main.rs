@@ -1,4 +1,23 @@
 //! Black-box tests of the module on real servers: one binary, a file for each concern.
 
-#[allow(dead_code)]
+// Shared by the tests.
+mod sample;
 mod support;
+mod workload;
+
+mod bad_input;
+mod holds;
+mod inspection;
+mod keyspace;
+mod modes;
+mod notifications;
+mod overrides;
+mod persistence;
+mod queue;
+mod replication;
+mod reported;
+mod resends;
+mod scale;
+mod settings;
+mod waiting;
+mod watchdog;
