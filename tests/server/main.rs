@@ -6,6 +6,7 @@ mod support;
 mod workload;
 
 mod bad_input;
+mod fixtures;
 mod holds;
 mod inspection;
 mod keyspace;
