@@ -21,7 +21,7 @@ pub struct Watchdog {
 }
 
 /// With two thirds of the lease left, so that a late timer still finds more than half.
-pub fn renewal_due(hold: &Hold) -> Time {
+fn renewal_due(hold: &Hold) -> Time {
     hold.ends_at.minus_micros(hold.lease * 2_000 / 3)
 }
 
@@ -55,6 +55,13 @@ impl Watchdog {
             if keys.is_empty() {
                 self.by_client.remove(&watch.client);
             }
+        }
+    }
+
+    /// The hold has a new lease, whoever gave it.
+    pub fn follow(&mut self, name: Name<'_>, hold: &Hold) {
+        if !self.watches.is_empty() {
+            self.reschedule(&(hold.token, name.into()), renewal_due(hold));
         }
     }
 

@@ -7,7 +7,7 @@ use super::{Engine, Turn};
 use crate::limits::STEPS_PER_TURN;
 use crate::request::Claim;
 use crate::table::RETRY;
-use crate::watchdog::{WatchKey, renewal_due};
+use crate::watchdog::WatchKey;
 use crate::{Event, Journal, LockId, Name, Now, Outcome, OwnedName, Time, Token};
 
 pub struct Task {
@@ -181,16 +181,10 @@ impl Turn<'_> {
         let (owner, is_open) =
             (watch.owner.clone(), !self.engine.closed_clients.contains(&watch.client));
         let hold = self.view().hold(Claim { owner: &owner, token: Some(key.0) });
-        let Some(mut hold) = hold.ok().filter(|hold| is_open && hold.ends_at < hold.capped_at())
-        else {
-            return self.engine.watchdog.stop(key);
-        };
-        // Not yet, if the client has renewed by itself.
-        if renewal_due(&hold) <= self.now.time {
-            hold = hold.extended(hold.lease, self.now.time);
-            self.update(&owner, hold);
+        match hold.ok().filter(|hold| is_open && hold.ends_at < hold.capped_at()) {
+            Some(hold) => self.update(&owner, hold.extended(hold.lease, self.now.time)),
+            None => self.engine.watchdog.stop(key),
         }
-        self.engine.watchdog.reschedule(key, renewal_due(&hold));
     }
 
     /// The AOF has the `RESTORE`, whose payload is dated at the `DUMP`. A restart would count the

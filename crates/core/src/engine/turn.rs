@@ -150,6 +150,7 @@ impl Turn<'_> {
         let mode = self.lock().expect("a hold has a lock").mode();
         self.store(mode, owner, hold);
         self.journal.replicate_hold(mode, owner, hold, self.now);
+        self.engine.watchdog.follow(self.name, &hold);
     }
 
     /// Ends a hold, by release or expiry. The caller replicates it.

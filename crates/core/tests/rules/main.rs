@@ -1,0 +1,7 @@
+//! The core in virtual time: against a model, at scale, and on its stored format.
+
+mod format;
+mod host;
+mod model;
+mod properties;
+mod scale;

@@ -1,0 +1,226 @@
+//! The contract for one key, written for plainness: lists, milliseconds and linear searches.
+
+use dlock_core::{Event, Outcome};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub owner: String,
+    pub client: u64,
+    pub shared: bool,
+    pub limit: Option<usize>,
+    pub lease: u64,
+    pub cap: Option<u64>,
+    pub autorenew: bool,
+    pub idempotent: bool,
+    pub wait: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Holder {
+    pub owner: String,
+    pub shared: bool,
+    pub depth: u32,
+    pub ends: u64,
+    lease: u64,
+    never_past: Option<u64>,
+    renewed_for: Option<u64>,
+}
+
+impl Holder {
+    fn extend(&mut self, lease: u64, now: u64) {
+        self.lease = lease;
+        self.ends = self.ends.max((now + lease).min(self.never_past.unwrap_or(u64::MAX)));
+    }
+}
+
+/// Replies are rendered as the host renders them, but with `token` for any token.
+#[derive(Debug, Default)]
+pub struct Model {
+    pub now: u64,
+    pub grace_ends: u64,
+    pub holders: Vec<Holder>,
+    /// Each with its deadline.
+    pub queue: Vec<(Request, u64)>,
+    pub events: Vec<Event>,
+    pub wakes: Vec<(String, Outcome)>,
+    /// When the name is to be announced as free, after it lost its lock from outside.
+    free_at: Option<u64>,
+}
+
+impl Model {
+    fn fits(&self, request: &Request) -> bool {
+        self.now >= self.grace_ends
+            && self.free_at.is_none()
+            && self.holders.iter().all(|holder| holder.shared && request.shared)
+            && request.limit.is_none_or(|limit| self.holders.len() < limit)
+    }
+
+    fn grant(&mut self, request: Request) {
+        self.events.push(Event::Acquired);
+        self.holders.push(Holder {
+            owner: request.owner,
+            shared: request.shared,
+            depth: 1,
+            ends: self.now + request.lease,
+            lease: request.lease,
+            never_past: request.cap.map(|cap| self.now + cap),
+            renewed_for: request.autorenew.then_some(request.client),
+        });
+    }
+
+    fn end(&mut self, index: usize, cause: Event) {
+        self.holders.remove(index);
+        self.events.push(cause);
+        if self.holders.is_empty() {
+            self.events.push(Event::Free);
+        }
+    }
+
+    fn dismiss(&mut self, index: usize, outcome: Outcome) -> Request {
+        let (request, _) = self.queue.remove(index);
+        self.wakes.push((request.owner.clone(), outcome));
+        request
+    }
+
+    fn settle(&mut self) {
+        if self.free_at.take_if(|at| *at <= self.now).is_some() {
+            self.events.push(Event::Free);
+        }
+        while let Some(index) = self.holders.iter().position(|holder| holder.ends <= self.now) {
+            self.end(index, Event::Expired);
+        }
+        while let Some((request, deadline)) = self.queue.first() {
+            if *deadline <= self.now {
+                self.dismiss(0, Outcome::TimedOut);
+            } else if self.fits(request) {
+                let request = self.dismiss(0, Outcome::Granted(0));
+                self.grant(request);
+            } else {
+                break;
+            }
+        }
+    }
+
+    pub fn run_timer(&mut self) {
+        let now = self.now;
+        while let Some(index) = self.queue.iter().position(|(_, deadline)| *deadline <= now) {
+            self.dismiss(index, Outcome::TimedOut);
+        }
+        for holder in self.holders.iter_mut().filter(|holder| holder.renewed_for.is_some()) {
+            if holder.ends > now
+                && (holder.ends - now) * 3 <= holder.lease * 2
+                && Some(holder.ends) != holder.never_past
+            {
+                holder.extend(holder.lease, now);
+            }
+        }
+        self.settle();
+    }
+
+    pub fn acquire(&mut self, request: Request) -> &'static str {
+        self.settle();
+        if let Some(holder) = self.holders.iter_mut().find(|holder| holder.owner == request.owner) {
+            return match () {
+                _ if holder.shared != request.shared => "WRONGMODE",
+                _ if !request.idempotent => "HELD",
+                _ if request.autorenew && holder.never_past.is_none() => "ERR",
+                _ => {
+                    holder.extend(request.lease, self.now);
+                    holder.renewed_for =
+                        request.autorenew.then_some(request.client).or(holder.renewed_for);
+                    "token"
+                }
+            };
+        }
+        let place = self.queue.iter().position(|(waiter, _)| waiter.owner == request.owner);
+        match (place, request.wait) {
+            (Some(index), _) if self.queue[index].0.shared != request.shared => "WRONGMODE",
+            _ if request.limit == Some(0) => "busy",
+            _ if self.queue.is_empty() && self.fits(&request) => {
+                self.grant(request);
+                "token"
+            }
+            (_, None) if self.now < self.grace_ends => "GRACE",
+            (_, None) => "busy",
+            (None, Some(wait)) => {
+                self.queue.push((request, self.now + wait));
+                "waiting"
+            }
+            (Some(index), Some(wait)) => {
+                self.dismiss(index, Outcome::Superseded);
+                if index == 0 && self.fits(&request) {
+                    self.grant(request);
+                    self.settle();
+                    return "token";
+                }
+                self.queue.insert(index, (request, self.now + wait));
+                "waiting"
+            }
+        }
+    }
+
+    pub fn live(&self, owner: &str) -> Option<usize> {
+        self.holders.iter().position(|holder| holder.owner == owner && holder.ends > self.now)
+    }
+
+    pub fn check(&self, index: usize) -> String {
+        (self.holders[index].ends - self.now).to_string()
+    }
+
+    pub fn renew(&mut self, index: usize, lease: u64, autorenew_for: Option<u64>) -> String {
+        let holder = &mut self.holders[index];
+        if autorenew_for.is_some() && holder.never_past.is_none() {
+            return "ERR".into();
+        }
+        holder.extend(lease, self.now);
+        holder.renewed_for = autorenew_for.or(holder.renewed_for);
+        self.check(index)
+    }
+
+    pub fn reenter(&mut self, index: usize, lease: Option<u64>, depth: Option<u32>) -> String {
+        let holder = &mut self.holders[index];
+        let depth = depth.unwrap_or(holder.depth + 1);
+        if !(holder.depth..=holder.depth + 1).contains(&depth) {
+            return "WRONGDEPTH".into();
+        }
+        holder.depth = depth;
+        holder.extend(lease.unwrap_or(holder.lease), self.now);
+        depth.to_string()
+    }
+
+    pub fn release(&mut self, index: usize, depth: Option<u32>) -> String {
+        let holder = &mut self.holders[index];
+        let depth = depth.unwrap_or(holder.depth - 1);
+        if !(holder.depth - 1..=holder.depth).contains(&depth) {
+            return "WRONGDEPTH".into();
+        }
+        holder.depth = depth;
+        if depth == 0 {
+            self.end(index, Event::Released);
+            self.settle();
+        }
+        depth.to_string()
+    }
+
+    pub fn cancel(&mut self, owner: &str) -> bool {
+        let Some(index) = self.queue.iter().position(|(waiter, _)| waiter.owner == owner) else {
+            return false;
+        };
+        self.dismiss(index, Outcome::Cancelled);
+        self.settle();
+        true
+    }
+
+    pub fn close(&mut self, client: u64) {
+        self.queue.retain(|(waiter, _)| waiter.client != client);
+        for holder in &mut self.holders {
+            holder.renewed_for.take_if(|renewed_for| *renewed_for == client);
+        }
+    }
+
+    pub fn delete(&mut self, evicted: bool) {
+        if let Some(last_end) = self.holders.drain(..).map(|holder| holder.ends).max() {
+            self.free_at = Some(if evicted { last_end } else { self.now });
+        }
+    }
+}
