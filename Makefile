@@ -25,6 +25,7 @@ run: setup module ## Run a server in the foreground with redis.conf
 
 test-build: setup module
 	$(CARGO) build --release --locked -p dlock-clockshim
+	$(CARGO) build --locked -p dlock --features inject-panics
 
 test: test-build ## Run every test, on servers that the tests start
 	$(CARGO) test --locked --workspace --no-fail-fast

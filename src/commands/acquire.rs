@@ -12,19 +12,17 @@ impl Command for Acquire {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let parsed = request::acquire(call.after_key());
-        if call.asks_for_channels() {
-            parsed
-                .ok()
-                .and_then(|request| request.wait?.channel)
-                .inspect(|channel| call.publishes_on(channel));
-            return Ok(());
-        }
-        let mut request = parsed?;
+        let mut request = request::acquire(call.after_key())?;
         let (context, flags) = (call.context, call.context.flags());
-        let queues = request.wait.is_some_and(|wait| wait.channel.is_some());
-        forbid(queues && !flags.may_block(), "QUEUE is not allowed in MULTI or a script")?;
+        let channel = request.wait.and_then(|wait| wait.channel);
+        forbid(
+            channel.is_some() && !flags.may_block(),
+            "QUEUE is not allowed in MULTI or a script",
+        )?;
         forbid(request.terms.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
+        if channel.is_some_and(|channel| !context.may_publish(channel)) {
+            return Err(Refusal::NoChannelAccess);
+        }
         Source::require_primary(flags)?;
         request.wait = request.wait.filter(|_| flags.may_block());
 
@@ -35,7 +33,9 @@ impl Command for Acquire {
         let client = context.client_id();
         match server::write(context, call.key(), |turn| turn.acquire(&request, client))? {
             Acquired::Granted(token) => server::reply_granted(context, token, made_owner),
-            Acquired::Waiting(ticket) if !queues => server::block(context, ticket, made_owner),
+            Acquired::Waiting(ticket) if channel.is_none() => {
+                server::block(context, ticket, made_owner)?
+            }
             Acquired::Waiting(_) | Acquired::Busy => context.reply_null(),
         }
         Ok(())

@@ -52,7 +52,7 @@ pub const TABLE: &[CommandSpec] = &[
     CommandSpec {
         name: c"dlock.acquire",
         runner: Runner::of::<acquire::Acquire>(),
-        flags: c"write deny-oom fast blocking getchannels-api",
+        flags: c"write deny-oom fast blocking",
         categories: "write fast blocking",
         arity: -4,
         summary: c"Takes a lock for a lease, waiting in turn if asked. Returns a fencing token, or null if the lock is busy. The owner * makes the server choose one.",

@@ -24,8 +24,8 @@ unsafe impl<H: BlockHandler> Send for Blocked<H> {}
 
 impl<H: BlockHandler> Blocked<H> {
     /// Blocks the calling client with no time-out. The server's own follows the wall clock, and
-    /// can race an unblock and lose the reply.
-    pub fn new(context: &Context) -> Self {
+    /// can race an unblock and lose the reply. `None` if the server will not block this client.
+    pub fn new(context: &Context) -> Option<Self> {
         // SAFETY: the context is live, and the callbacks agree on the type of the private data.
         unsafe {
             let handle = api!(RedisModule_BlockClient)(
@@ -35,8 +35,11 @@ impl<H: BlockHandler> Blocked<H> {
                 Some(free::<H>),
                 0,
             );
+            if handle.is_null() {
+                return None;
+            }
             api!(RedisModule_SetDisconnectCallback)(handle, Some(disconnected::<H>));
-            Self(handle, PhantomData)
+            Some(Self(handle, PhantomData))
         }
     }
 

@@ -1,6 +1,6 @@
 //! Commands and their metadata.
 
-use super::guard::guard;
+use super::guard::{INTERNAL_ERROR, guard};
 use super::load::require;
 use super::{Context, Loader, OK, Str};
 use redis_module::raw::{self, RedisModuleCommandArg, RedisModuleCtx, RedisModuleString};
@@ -23,25 +23,6 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn after_key(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.argv[2..].iter().map(|arg| arg.bytes())
-    }
-
-    /// The server is checking ACLs, and wants only [`Self::publishes_on`]. There is no client.
-    #[inline]
-    pub fn asks_for_channels(&self) -> bool {
-        // SAFETY: the context is live.
-        unsafe { api!(RedisModule_IsChannelsPositionRequest)(self.context.0) != 0 }
-    }
-
-    /// Declares that `channel`, which is one of the arguments, will be published on.
-    pub fn publishes_on(&self, channel: &[u8]) {
-        if let Some(position) = self.argv.iter().position(|arg| std::ptr::eq(arg.bytes(), channel))
-        {
-            let access = raw::REDISMODULE_CMD_CHANNEL_PUBLISH.cast_signed();
-            // SAFETY: the context is live, and the position is within argv.
-            unsafe {
-                api!(RedisModule_ChannelAtPosWithFlags)(self.context.0, position as c_int, access)
-            }
-        }
     }
 }
 
@@ -70,7 +51,7 @@ unsafe extern "C" fn run<C: Command>(
     let call = Call { context: &Context(context), argv: unsafe { arguments(argv, argc) } };
     let finished = guard(|| C::run(&call).unwrap_or_else(|error| call.context.reply_error(error)));
     if finished.is_none() {
-        call.context.reply_error("ERR internal error in DLOCK: the server's log has the details");
+        call.context.reply_error(format_args!("ERR {INTERNAL_ERROR}"));
     }
     OK
 }

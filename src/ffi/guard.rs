@@ -5,6 +5,9 @@ use std::backtrace::Backtrace;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// The reply to a command that panicked, after its code.
+pub const INTERNAL_ERROR: &str = "internal error in DLOCK: the server's log has the details";
+
 /// Wraps every entry from the server. `None` means that `work` panicked, which is in the log.
 #[inline(always)]
 pub fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {

@@ -16,6 +16,7 @@ macro_rules! optional_api {
     ($name:ident) => {{ redis_module::raw::$name }};
 }
 
+mod acl;
 mod block;
 mod call;
 mod command;
@@ -39,6 +40,7 @@ pub use config::NumericSetting;
 pub use context::{Context, Flags, log_notice, log_warning};
 pub use data_type::{DataType, Digest, Handle};
 pub use events::{EventHandler, LoadSource, ServerEvent};
+pub use guard::{INTERNAL_ERROR, guard};
 pub use info::{InfoSection, InfoSource};
 pub use key::{Content, Key};
 pub use load::{Loader, on_main_thread};

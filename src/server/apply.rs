@@ -2,8 +2,8 @@
 
 use super::state::{state, update};
 use super::{APPLY, clock, waiting};
-use crate::ffi::{Content, Context, Flags, Handle, Key, Str};
-use dlock_core::{Effect, Event, Journal, LockId, Name, Refusal, Turn, View};
+use crate::ffi::{Content, Context, Flags, Handle, INTERNAL_ERROR, Key, Str, guard};
+use dlock_core::{Effect, Engine, Event, Journal, LockId, Name, Refusal, Turn, View};
 
 /// Who sent a command.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,20 +63,38 @@ pub fn write<T>(
     let open = context.open_to_write(key);
     let id = lock_in(&open)?;
     let name = Name { db: context.db(), key: key.bytes() };
+    decide(context, key, Some(open), |engine, journal| {
+        rule(&mut engine.turn(name, id, clock::now(), journal))
+    })
+    .unwrap_or(Err(Refusal::Misuse(INTERNAL_ERROR)))
+}
+
+/// Lets the rules work on one key, and carries out what they did. `None` means that they panicked.
+///
+/// What was done before a refusal or a panic is carried out too, such as ending a lease that had
+/// run out, so that the key, the replicas and the engine still agree.
+#[inline]
+pub(super) fn decide<T>(
+    context: &Context,
+    key: Str<'_>,
+    open: Option<Key<'_>>,
+    rule: impl FnOnce(&mut Engine, &mut Journal) -> T,
+) -> Option<T> {
     let mut journal = Journal::default();
-    let result = update(|state| rule(&mut state.engine.turn(name, id, clock::now(), &mut journal)));
-    // Even after a refusal, since the rule may have found a lease that had run out.
-    carry_out(context, key, Some(open), &mut journal);
+    let result = update(|state| {
+        guard(|| {
+            let result = rule(&mut state.engine, &mut journal);
+            #[cfg(feature = "inject-panics")]
+            assert_ne!(key.bytes(), b"panic", "injected");
+            result
+        })
+    });
+    carry_out(context, key, open, &mut journal);
     result
 }
 
 /// The one place where a decision becomes stored state, an effect, events and wake-ups.
-pub(super) fn carry_out(
-    context: &Context,
-    key: Str<'_>,
-    open: Option<Key<'_>>,
-    journal: &mut Journal,
-) {
+fn carry_out(context: &Context, key: Str<'_>, open: Option<Key<'_>>, journal: &mut Journal) {
     if let Some(open) = open {
         if journal.deleted {
             open.delete();

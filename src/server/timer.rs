@@ -1,6 +1,6 @@
 //! The module's one timer, and the work that it does in slices.
 
-use super::apply::{carry_out, lock_in};
+use super::apply::{decide, lock_in};
 use super::state::{State, state};
 use super::{access, clock, reclaim, strays, waiting};
 use crate::ffi::{Context, OwnedStr, Timer, TimerHandler};
@@ -157,7 +157,7 @@ fn perform(context: &Context, task: &Task) {
             (lock_in(&open).map_or(Found::OtherType, Found::Usable), Some(open))
         }
     };
-    let mut journal = Journal::default();
-    state().engine.perform(task, found, clock::now(), &mut journal);
-    carry_out(context, key.get(), open, &mut journal);
+    decide(context, key.get(), open, |engine, journal| {
+        engine.perform(task, found, clock::now(), journal)
+    });
 }

@@ -54,9 +54,16 @@ impl Mail {
 }
 
 /// Blocks the calling client until the wait with this ticket ends.
-pub fn block(context: &Context, ticket: Ticket, made_owner: Option<Uuid>) {
-    let block = Block { client: Blocked::new(context), ticket, made_owner };
-    state().mail.blocked.insert(context.client_id(), block);
+pub fn block(context: &Context, ticket: Ticket, made_owner: Option<Uuid>) -> Result<(), Refusal> {
+    let id = context.client_id();
+    let Some(client) = Blocked::new(context) else {
+        update(|state| state.engine.wait_abandoned(ticket, id));
+        return Err(Refusal::Misuse(
+            "this server cannot block a subscribed connection: use QUEUE, or WAIT on another",
+        ));
+    };
+    state().mail.blocked.insert(id, Block { client, ticket, made_owner });
+    Ok(())
 }
 
 pub fn deliver(context: &Context, wakes: &mut Vec<(Box<Waiter>, Outcome)>) {

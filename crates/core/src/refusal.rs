@@ -39,6 +39,7 @@ pub enum Refusal {
     },
     WrongType,
     ReadOnly,
+    NoChannelAccess,
 }
 
 impl Refusal {
@@ -100,6 +101,9 @@ impl fmt::Display for Refusal {
             }
             Self::WrongType => {
                 write!(out, "WRONGTYPE Operation against a key holding the wrong kind of value")
+            }
+            Self::NoChannelAccess => {
+                write!(out, "NOPERM this user has no permissions to access the channel of QUEUE")
             }
             Self::ReadOnly => write!(
                 out,

@@ -20,7 +20,7 @@ pub use conn::Conn;
 pub use proxy::Proxy;
 pub use reply::Reply;
 pub use sentinel::Sentinels;
-pub use server::{Builder, Flavor, Server, module_path, project_root};
+pub use server::{Builder, Flavor, Server, built_library, module_path, project_root};
 
 use std::time::{Duration, Instant};
 

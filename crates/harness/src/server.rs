@@ -27,13 +27,13 @@ pub fn project_root() -> &'static Path {
 }
 
 pub fn module_path() -> PathBuf {
-    env::var_os("DLOCK_MODULE").map_or_else(|| built_library("dlock"), PathBuf::from)
+    env::var_os("DLOCK_MODULE").map_or_else(|| built_library("release", "dlock"), PathBuf::from)
 }
 
-fn built_library(name: &str) -> PathBuf {
+pub fn built_library(profile: &str, name: &str) -> PathBuf {
     let target = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
     let file = format!("lib{name}{}", env::consts::DLL_SUFFIX);
-    let path = project_root().join(target).join("release").join(file);
+    let path = project_root().join(target).join(profile).join(file);
     assert!(path.exists(), "{} is missing: `make test` builds it", path.display());
     path
 }
@@ -300,7 +300,7 @@ impl Server {
             words("REDIS_ARGS")
         });
         if self.builder.clock_shift_ms.is_some() {
-            command.env("LD_PRELOAD", built_library("dlock_clockshim"));
+            command.env("LD_PRELOAD", built_library("release", "dlock_clockshim"));
             command.env("DLOCK_CLOCK_FILE", self.dir().join("clock"));
         }
         let child = command
