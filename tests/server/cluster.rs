@@ -1,0 +1,190 @@
+//! Redis Cluster: slots that move, and shards that fail over.
+
+use crate::support::{Checks, Messages, blocked};
+use dlock_harness::{Cluster, Server, wait_until};
+
+/// The key `b` and its slot belong to node 0 of two.
+const SLOT: i64 = 3_300;
+
+fn two_shards(config: &str, with_replicas: bool) -> Cluster {
+    let builder = Server::builder().config("cluster-allow-replica-migration no").config(config);
+    let cluster = Cluster::start(builder, 2, with_replicas);
+    assert_eq!((cluster.slot_of("b"), cluster.owner_of(SLOT)), (SLOT, 0));
+    cluster
+}
+
+fn a_hold_moves_and_its_waiters_retry(cluster: &Cluster, migrate: fn(&Cluster, i64, usize)) {
+    let (source, target) = (&cluster.nodes[0], &cluster.nodes[1]);
+    let (mut conn, mut messages) = (source.conn(), Messages::on(source, "mine"));
+    let token = conn.token("DLOCK.ACQUIRE b holder 600000 MAXHOLD 900000");
+    conn.expect(
+        "DLOCK.REENTER b holder => 2
+         DLOCK.ACQUIRE b queued 1000 QUEUE 600000 mine => null
+         DLOCK.ACQUIRE {b}watched o 1500 MAXHOLD 600000 AUTORENEW => token",
+    );
+    let mut waiter = blocked(source, "DLOCK.ACQUIRE b blocked 1000 WAIT 600000");
+    let mut events = Messages::events(source);
+    migrate(cluster, SLOT, 1);
+
+    waiter.expect_reply("-TRYAGAIN");
+    messages.expect(&["0 retry queued b"]);
+    let mut conn_to_target = target.conn();
+    conn_to_target.expect(&format!(
+        "DLOCK.ACQUIRE b other 1000 => null
+         DLOCK.RENEW b holder 2000000 TOKEN {token} => 700000..900000
+         DLOCK.RELEASE b holder => 1"
+    ));
+    conn_to_target.wait_until_gone("{b}watched");
+    wait_until("the source to forget the locks", || conn.stat("holds") == 0);
+    assert!(!events.drain().contains(&"free b".to_owned()));
+}
+
+#[test]
+fn classic_migration() {
+    a_hold_moves_and_its_waiters_retry(&two_shards("", false), Cluster::migrate);
+}
+
+/// On a server without it, the classic kind stands in.
+fn migrate_newest_way(cluster: &Cluster, slot: i64, to: usize) {
+    if cluster.migrates_atomically() {
+        cluster.migrate_atomically(slot, to)
+    } else {
+        cluster.migrate(slot, to)
+    }
+}
+
+#[test]
+fn atomic_migration() {
+    a_hold_moves_and_its_waiters_retry(&two_shards("", false), migrate_newest_way);
+}
+
+#[test]
+fn half_way_through_a_migration_each_node_serves_the_locks_that_it_has() {
+    let cluster = two_shards("", false);
+    let (source, target) = (&cluster.nodes[0], &cluster.nodes[1]);
+    source.conn().expect("DLOCK.ACQUIRE b first 600000 => token");
+    cluster.open_slot(SLOT, 0, 1);
+    let mut second = blocked(source, "DLOCK.ACQUIRE b second 100 WAIT 600000");
+    let mut third = blocked(source, "DLOCK.ACQUIRE b third 600000 WAIT 600000");
+    source.conn().expect("DLOCK.RELEASE b first => 0");
+    second.expect_reply("token");
+    third.expect_reply("token");
+
+    cluster.move_keys(SLOT, 0, 1);
+    source.conn().expect("DLOCK.ACQUIRE b other 1000 => -ASK");
+    let [mut fourth, mut fifth] = [("fourth", 100), ("fifth", 600_000)].map(|(owner, lease)| {
+        let mut conn = target.conn();
+        let id = conn.call("CLIENT ID").int();
+        conn.ok("ASKING");
+        conn.send(&format!("DLOCK.ACQUIRE b {owner} {lease} WAIT 600000"));
+        wait_until("it to block", || {
+            target.conn().call(&format!("CLIENT LIST ID {id}")).text().contains("flags=b")
+        });
+        conn
+    });
+    target.conn().expect("ASKING\nDLOCK.RELEASE b third => 0");
+    fourth.expect_reply("token");
+    fifth.expect_reply("token");
+    cluster.close_slot(SLOT, 0, 1);
+    target.conn().expect_lock("b", &["fifth"], &[]);
+}
+
+#[test]
+fn an_override_in_a_stable_slot_moves_the_queue_on() {
+    let cluster = two_shards("", false);
+    let node = &cluster.nodes[0];
+    let (mut conn, mut events) = (node.conn(), Messages::events(node));
+    conn.expect("DLOCK.ACQUIRE b first 600000 => token");
+    let mut waiter = blocked(node, "DLOCK.ACQUIRE b second 1000 WAIT 600000");
+    conn.expect("DEL b => 1");
+    waiter.expect_reply("token");
+    conn.ok("RENAME b {b}new");
+    events.expect_next(&[
+        "acquired b",
+        "free b",
+        "acquired b",
+        "free b",
+        "expired {b}new",
+        "free {b}new",
+    ]);
+}
+
+#[test]
+fn the_timer_writes_to_many_slots_at_once_and_replicas_and_the_aof_follow() {
+    let mut cluster = two_shards("appendonly yes\nappendfsync always", true);
+    let mut conn = cluster.nodes[0].conn();
+    let keys: Vec<_> = (0..400).filter(|key| cluster.slot_of(&key.to_string()) < 8_192).collect();
+    let take = |key| {
+        [
+            format!("DLOCK.ACQUIRE {key} first 300"),
+            format!("DLOCK.ACQUIRE {key} second 600000 QUEUE 600000 c"),
+        ]
+    };
+    conn.pipeline(keys.iter().flat_map(take));
+    wait_until("every hand-over", || conn.stat("grants") == 2 * keys.len() as i64);
+
+    let all_held = |node: &Server| {
+        let mut conn = node.conn();
+        conn.ok("READONLY");
+        keys.iter().for_each(|key| conn.expect_lock(&key.to_string(), &["second"], &[]));
+    };
+    cluster.nodes[2].catch_up_with(&cluster.nodes[0]);
+    all_held(&cluster.nodes[2]);
+    cluster.nodes[0].restart();
+    cluster.wait_until_up();
+    all_held(&cluster.nodes[0]);
+}
+
+#[test]
+fn renewals_by_the_timer_follow_a_slot_while_it_moves() {
+    let cluster = two_shards("", false);
+    let mut conn = cluster.nodes[0].conn();
+    let keys: Vec<_> = (0..300).flat_map(|n| [format!("{{b}}{n}"), format!("{{f}}{n}")]).collect();
+    conn.pipeline(
+        keys.iter().map(|key| format!("DLOCK.ACQUIRE {key} o 30 MAXHOLD 600000 AUTORENEW")),
+    );
+    conn.expect("DLOCK.ACQUIRE b o 600000 => token");
+    migrate_newest_way(&cluster, SLOT, 1);
+    let mut target = cluster.nodes[1].conn();
+    wait_until("the moved leases to end", || target.call("DBSIZE") == 1);
+    assert_eq!(target.stat("holds"), 1);
+    target.expect_lock("b", &["o"], &[]);
+}
+
+#[test]
+fn a_failover_keeps_holds_starts_a_grace_and_sends_waiters_away() {
+    let cluster = two_shards("dlock.failover-grace-ms 600000", true);
+    let (primary, replica) = (&cluster.nodes[0], &cluster.nodes[2]);
+    let token = primary.conn().token("DLOCK.ACQUIRE b holder 600000");
+    let mut waiter = blocked(primary, "DLOCK.ACQUIRE b waiter 1000 WAIT 600000");
+    replica.conn().ok("CLUSTER FAILOVER");
+    waiter.expect_reply("-UNBLOCKED");
+    wait_until("the promotion", || cluster.owner_of(SLOT) == 2);
+    replica.conn().expect(&format!(
+        "DLOCK.RENEW b holder 900000 TOKEN {token} => 900000
+         DLOCK.ACQUIRE {{b}}new o 1000 => -GRACE"
+    ));
+}
+
+#[test]
+fn a_node_whose_cluster_is_down_grants_and_renews_nothing() {
+    let cluster = two_shards("", false);
+    let node = &cluster.nodes[0];
+    let (mut conn, mut messages) = (node.conn(), Messages::on(node, "mine"));
+    conn.expect(
+        "DLOCK.ACQUIRE b first 1000 MAXHOLD 600000 AUTORENEW => token
+         DLOCK.ACQUIRE b second 600000 QUEUE 600000 mine => null",
+    );
+    // With a slot unassigned, the node counts the cluster as down.
+    conn.ok("CLUSTER DELSLOTS 0");
+    wait_until("the cluster to be down", || {
+        conn.call("CLUSTER INFO").text().contains("cluster_state:fail")
+    });
+    let changes = conn.info_int("persistence", "rdb_changes_since_last_save");
+    let since = std::time::Instant::now();
+    wait_until("the lease to run out", || since.elapsed().as_millis() > 1_300);
+    assert_eq!(conn.info_int("persistence", "rdb_changes_since_last_save"), changes);
+    messages.expect(&[]);
+    conn.ok("CLUSTER ADDSLOTS 0");
+    assert!(messages.recv().ends_with(" granted second b"));
+}
