@@ -3,7 +3,7 @@ export REDIS_SERVER ?= redis-server
 CARGO ?= cargo
 
 .DEFAULT_GOAL := help
-.PHONY: help setup module build demo run test-build test test-matrix lint
+.PHONY: fuzz help setup module build demo run test-build test test-matrix lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -18,6 +18,7 @@ module:
 build: module ## Build the module
 
 demo: setup module ## Show the lock at work on a throwaway server
+	@scripts/setup.sh redis-cli
 	@scripts/demo.sh
 
 run: setup module ## Run a server in the foreground with redis.conf
@@ -35,8 +36,15 @@ test-matrix: ## Run the tests on Redis 7.0, the newest Redis 8 and Valkey 9
 	  server=$$(scripts/server.sh $$name); $$server --version; $(MAKE) test REDIS_SERVER=$$server; \
 	done
 
+FUZZ_SECONDS ?= 600
+fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)
+	@set -e; for target in arguments records; do \
+	  $(CARGO) +nightly fuzz run $$target -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
+	done
+
 lint: ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	shellcheck scripts/*.sh .ci/run

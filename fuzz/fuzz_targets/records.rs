@@ -1,0 +1,35 @@
+//! The stored format: whatever is accepted must be written in a form that reads back the same.
+
+#![no_main]
+
+use dlock_core::format::{self, Elapsed};
+use dlock_core::{Engine, Journal, Name, Now, Origin, Time};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let now = Now { time: Time(5_000_000), wall_micros: 1_800_000_000_000_000 };
+    let name = Name { db: 0, key: b"key" };
+    // The trailer is added too, so that the fuzzer need not find it for every length.
+    for record in [input, &[input, b"\xd1LCK"].concat()] {
+        for origin in [Origin::Restart, Origin::Replication, Origin::Client] {
+            let mut engine = Engine::new(Time(0));
+            let id = engine.load(name, record, origin, now).ok();
+            if let Some(lock) = id.and_then(|id| engine.lock(id)) {
+                let mut copy = Engine::new(Time(0));
+                let id = copy
+                    .load(name, &format::record_of(lock, now), origin, now)
+                    .expect("our own record");
+                let live = |lock: &dlock_core::Lock| {
+                    let holds = lock.holds().filter(|(_, hold)| hold.is_live(now.time));
+                    holds
+                        .map(|(owner, hold)| (owner.to_vec(), hold.token, hold.depth, hold.ends_at))
+                        .collect::<Vec<_>>()
+                };
+                assert_eq!(live(copy.lock(id).expect("just loaded")), live(lock));
+            }
+            let replayed = engine
+                .turn(name, id, now, &mut Journal::default())
+                .replay(record, Elapsed::ByWallClock);
+            assert!(replayed.is_ok() || id.is_none());
+        }
+    }
+});
