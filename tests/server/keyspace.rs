@@ -11,7 +11,7 @@ const CHANGES: [(&str, &str); 7] = [
     ("DLOCK.ACQUIRE k a 600000", "DLOCK.RENEW k a 700000"),
     ("DLOCK.ACQUIRE k a 600000", "DLOCK.RELEASE k a"),
     ("DLOCK.ACQUIRE k a 600000\nDLOCK.REENTER k a", "DLOCK.RELEASE k a"),
-    ("DLOCK.ACQUIRE k a 500", "EXISTS k"),
+    ("DLOCK.ACQUIRE k a 1000", "EXISTS k"),
 ];
 
 #[test]

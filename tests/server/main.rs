@@ -15,6 +15,7 @@ mod holds;
 mod inspection;
 mod keyspace;
 mod memory;
+mod metadata;
 mod modes;
 mod notifications;
 mod overrides;

@@ -102,7 +102,6 @@ fn the_aof_replays_what_followed_a_lease_that_has_since_run_out() {
         "DLOCK.ACQUIRE expired a 400",
     ]);
     conn.token("DLOCK.ACQUIRE expired b 600000 WAIT 600000");
-    conn.expect("PING");
     server.restart();
     let mut conn = server.conn();
     conn.expect(&format!("DLOCK.CHECK renewed a TOKEN {} => 540000..600000", replies[0].int()));
@@ -152,6 +151,22 @@ fn migrate_carries_holds_to_another_server() {
     }
     from.expect("DBSIZE => 0");
     sample::assert_whole(&mut to, &tokens, 0);
+}
+
+#[test]
+fn tokens_rise_past_one_that_was_restored_from_a_faster_clock() {
+    let source = Server::builder().clock_shift_ms(3_600_000).start();
+    let mut from = source.conn();
+    let ahead = from.token("DLOCK.ACQUIRE k a 600000");
+    let payload = from.call("DUMP k");
+    across_a_crash(
+        |server| {
+            let mut conn = server.conn();
+            assert_eq!(conn.call_args(&[b"RESTORE", b"k", b"0", payload.bytes()]), "OK");
+            assert_eq!(conn.token("DLOCK.ACQUIRE before a 600000"), ahead + 1);
+        },
+        |server, ()| assert_eq!(server.conn().token("DLOCK.ACQUIRE after a 600000"), ahead + 2),
+    );
 }
 
 #[test]

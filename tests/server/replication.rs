@@ -91,6 +91,7 @@ fn a_replica_answers_only_info_and_has_no_queues_or_events() {
          DLOCK.REENTER k a => -READONLY
          DLOCK.RENEW k a 600000 => -READONLY
          DLOCK.RELEASE k a => -READONLY
+         DLOCK.CANCEL k b => -READONLY
          DLOCK.CHECK k a => -READONLY",
     );
     reader.expect_lock("k", &["a"], &[]);
@@ -158,7 +159,7 @@ fn logged_payload(server: &Server) -> Vec<u8> {
 #[test]
 fn no_ordinary_client_can_send_the_internal_commands() {
     let source = Server::builder().config("appendonly yes").start();
-    source.conn().expect("DLOCK.ACQUIRE k a 600000\nPING");
+    source.conn().expect("DLOCK.ACQUIRE k a 600000");
     let payload = logged_payload(&source);
     let (primary, replica, _conn) = pair("replica-read-only no");
     for server in [&primary, &replica] {

@@ -96,6 +96,7 @@ fn a_hung_worker_cannot_renew_for_ever() {
         assert!(lost || !overdue, "still held after {:?}", granted.elapsed());
         lost
     });
+    conn.wait_until_gone("k");
     assert!(sent.elapsed() >= cap);
     conn.token("DLOCK.ACQUIRE k b 600000");
 }

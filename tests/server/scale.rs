@@ -37,6 +37,31 @@ fn one_connection_waits_for_ten_thousand_locks_whose_leases_end_together() {
     assert_eq!(["holds", "waiters", "expiries"].map(|name| conn.stat(name)), [10_000, 0, 10_000]);
 }
 
+#[test]
+fn a_crowd_of_readers_is_granted_and_expires_with_nobody_slipping_in() {
+    let (server, mut conn) = start();
+    conn.token("DLOCK.ACQUIRE k writer 600000");
+    conn.pipeline((0..2_000).map(|n| format!("DLOCK.ACQUIRE k {n} 500 SHARED QUEUE 600000 ch")));
+    let (mut outcomes, mut events) = (Messages::on(&server, "ch"), Messages::events(&server));
+    let late = "DLOCK.ACQUIRE k late 600000 QUEUE 600000 ch";
+    assert!(conn.pipeline(["DLOCK.RELEASE k writer", late])[1].is_null());
+    for owner in (0..2_000).map(|n| n.to_string()).chain(["late".into()]) {
+        assert!(outcomes.recv().ends_with(&format!(" granted {owner} k")), "{owner}");
+    }
+    events.expect_next(&["released k", "free k"]);
+    events.expect_next(&[["acquired k"; 2_000], ["expired k"; 2_000]].concat());
+    events.expect(&["free k", "acquired k"]);
+}
+
+#[test]
+fn a_hold_that_is_renamed_among_many_keys_still_ends() {
+    let (server, mut conn) = start();
+    let mut events = Messages::events(&server);
+    conn.ok("DEBUG POPULATE 100000");
+    conn.multi(&["DLOCK.ACQUIRE k a 200", "RENAME k new"]);
+    events.expect(&["acquired k", "free k", "expired new", "free new"]);
+}
+
 /// Asserts that each line of the transcript adds little to the replication stream.
 #[track_caller]
 fn assert_replicates_little(conn: &mut Conn, transcript: &str) {

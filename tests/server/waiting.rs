@@ -1,7 +1,7 @@
 //! The queue of a lock, and `WAIT`, which blocks a connection in it.
 
 use crate::support::{Checks, Messages, block, blocked, close, start};
-use dlock_harness::{Conn, Server};
+use dlock_harness::{Conn, Flavor, Server};
 use std::time::{Duration, Instant};
 
 fn waiter(server: &Server, owner: &str) -> Conn {
@@ -169,6 +169,17 @@ fn wait_does_not_block_in_multi_or_a_script() {
         assert!(replies[0].int() > 0 && replies[1].is_null(), "{replies:?}");
         conn.expect("DLOCK.RELEASE k a => 0\nDLOCK.INFO k => null");
     }
+}
+
+/// Valkey does not let a module block a subscriber.
+#[test]
+fn wait_on_a_resp3_subscriber_blocks_or_is_refused_and_leaves_no_place() {
+    let (server, mut conn) = start();
+    conn.expect("HELLO 3\nSUBSCRIBE ch\nDLOCK.ACQUIRE k a 600000 WAIT 600000 => token");
+    let reply = conn.call("DLOCK.ACQUIRE k b 600000 WAIT 10");
+    let refused = matches!(server.flavor(), Flavor::Valkey(..)) && reply.code() == Some("ERR");
+    assert!(reply.is_null() || refused, "{reply:?}");
+    conn.expect("DLOCK.RELEASE k a => 0\nDLOCK.INFO k => null");
 }
 
 #[test]

@@ -1,0 +1,119 @@
+//! What `COMMAND` says about the commands, and how ACLs apply to them.
+
+use crate::support::{Checks, start};
+use dlock_harness::{Conn, Flavor, Reply, Server};
+
+/// Each command with arguments that are valid for it, and the options that its docs must name.
+const COMMANDS: [(&str, &str, &str); 7] = [
+    ("dlock.acquire", "k a 600000", "SHARED LIMIT WAIT QUEUE MAXHOLD AUTORENEW IDEMPOTENT"),
+    ("dlock.reenter", "k a", "LEASE TOKEN DEPTH"),
+    ("dlock.renew", "k a 600000", "TOKEN AUTORENEW"),
+    ("dlock.release", "k a", "TOKEN DEPTH"),
+    ("dlock.check", "k a", "TOKEN"),
+    ("dlock.cancel", "k a", ""),
+    ("dlock.info", "k", "COUNT"),
+];
+
+const READS: [&str; 2] = ["dlock.check", "dlock.info"];
+
+fn has(list: &Reply, word: &str) -> bool {
+    list.items().iter().any(|item| *item == word)
+}
+
+#[test]
+fn the_module_is_called_dlock_and_stays_loaded() {
+    let (_server, mut conn) = start();
+    let modules = conn.call("MODULE LIST");
+    assert!(modules.items().iter().any(|module| *module.field("name") == "dlock"));
+    conn.expect("MODULE UNLOAD dlock => -ERR");
+}
+
+#[test]
+fn command_docs_give_a_summary_complexity_and_every_option() {
+    let (_server, mut conn) = start();
+    for (name, _, options) in COMMANDS {
+        let docs = conn.call(&format!("COMMAND DOCS {name}"));
+        let docs = docs.field(name);
+        assert!(docs.field("summary").text().len() > 10, "{name}");
+        assert!(docs.field("complexity").text().contains("O("), "{name}");
+        let arguments = docs.field("arguments");
+        assert_eq!(*arguments.items()[0].field("type"), "key");
+        let shown = format!("{arguments:?}");
+        for option in options.split_whitespace() {
+            assert!(shown.contains(&format!(r#""token", "{option}""#)), "{name}: {option}");
+        }
+    }
+}
+
+#[test]
+fn command_info_gives_arity_flags_and_the_one_key() {
+    let (_server, mut conn) = start();
+    for (name, args, options) in COMMANDS {
+        let info = conn.call(&format!("COMMAND INFO {name}"));
+        let [_, arity, flags, first, last, step, _, _, key_specs, ..] = info.items()[0].items()
+        else {
+            panic!("{info:?}")
+        };
+        let words = args.split(' ').count() as i64 + 1;
+        assert_eq!(*arity, if options.is_empty() { words } else { -words }, "{name}");
+        assert_eq!([first.int(), last.int(), step.int()], [1, 1, 1], "{name}");
+        let reads = READS.contains(&name);
+        assert_eq!(has(flags, "readonly"), reads, "{name}");
+        assert_eq!(has(flags, "write"), !reads, "{name}");
+        assert_eq!(has(flags, "denyoom"), name == "dlock.acquire", "{name}");
+        assert!(has(key_specs.items()[0].field("flags"), if reads { "RO" } else { "RW" }));
+        let keys = conn.call(&format!("COMMAND GETKEYS {name} {args}"));
+        assert_eq!(keys, Reply::Array(vec![Reply::Bytes(b"k".into())]), "{name}");
+    }
+    assert_eq!(conn.call("COMMAND GETKEYS dlock.acquire k a 9 QUEUE 9 ch").items().len(), 1);
+}
+
+fn user(server: &Server, rules: &str) -> Conn {
+    let mut conn = server.conn();
+    conn.ok(&format!("ACL SETUSER worker reset on nopass {rules}"));
+    conn.ok("AUTH worker any");
+    conn
+}
+
+#[track_caller]
+fn assert_allows(server: &Server, rules: &str, expected: &[&str]) {
+    let mut conn = user(server, rules);
+    let allowed = COMMANDS
+        .iter()
+        .filter(|(name, args, _)| conn.call(&format!("{name} {args}")).code() != Some("NOPERM"));
+    assert_eq!(allowed.map(|command| command.0).collect::<Vec<_>>(), expected, "{rules}");
+}
+
+#[test]
+fn acls_apply_by_command_key_and_category() {
+    let server = Server::start();
+    let all = COMMANDS.map(|command| command.0);
+    assert_allows(&server, "~k +@all", &all);
+    assert_allows(&server, "~other +@all", &[]);
+    assert_allows(&server, "%R~k +@all", &READS);
+    assert_allows(&server, "~k +dlock.renew", &["dlock.renew"]);
+    if server.flavor() >= Flavor::Redis(7, 2) {
+        assert_allows(&server, "~k +@read", &READS);
+        assert_allows(&server, "~k +@all -@write", &READS);
+        assert_allows(&server, "~k +@read +@write", &all);
+    }
+    if server.flavor() >= Flavor::Redis(7, 4) {
+        assert_allows(&server, "~k +@dlock", &all);
+        assert_allows(&server, "~k +@all -@dlock", &[]);
+    }
+}
+
+#[test]
+fn queue_needs_access_to_its_channel() {
+    let (server, mut conn) = start();
+    user(&server, "~k ~queue +@all &mine:*").expect(
+        "DLOCK.ACQUIRE k a 600000 QUEUE 600000 theirs => -NOPERM
+         DLOCK.ACQUIRE queue queue 600000 SHARED LIMIT 5 => token
+         DLOCK.ACQUIRE k a 600000 => token
+         DLOCK.ACQUIRE k b 600000 QUEUE 600000 theirs => -NOPERM
+         DLOCK.ACQUIRE k b 600000 SHARED queue 600000 theirs IDEMPOTENT => -NOPERM
+         DLOCK.ACQUIRE k b 600000 QUEUE 600000 mine:1 => null
+         DLOCK.CANCEL k b => 1",
+    );
+    conn.expect_lock("k", &["a"], &[]);
+}
