@@ -3,7 +3,7 @@ export REDIS_SERVER ?= redis-server
 CARGO ?= cargo
 
 .DEFAULT_GOAL := help
-.PHONY: fuzz help setup module build demo run test-build test test-matrix lint
+.PHONY: fuzz help setup module build demo run test-build test test-matrix lint lint-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -27,6 +27,7 @@ run: setup module ## Run a server in the foreground with redis.conf
 test-build: setup module
 	$(CARGO) build --release --locked -p dlock-clockshim
 	$(CARGO) build --locked -p dlock --features inject-panics
+	@scripts/examples.sh python node
 
 test: test-build ## Run every test, on servers that the tests start
 	$(CARGO) test --locked --workspace --no-fail-fast
@@ -42,9 +43,15 @@ fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo
 	  $(CARGO) +nightly fuzz run $$target -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
 	done
 
-lint: ## Check formatting and run the linters
+lint: lint-examples ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh .ci/run examples/run
+
+lint-examples: ## Lint and type-check the Python and JavaScript examples
+	@scripts/examples.sh python linters node
+	cd examples && ../target/venv/bin/ruff check && ../target/venv/bin/ruff format --check
+	cd examples && ../target/venv/bin/mypy
+	cd examples && node_modules/.bin/eslint --max-warnings 0 && node_modules/.bin/tsc

@@ -31,6 +31,11 @@ for name in "$@"; do
         exit 1
       fi
       ;;
+    python) need python3-venv python3 -c 'import ensurepip' ;;
+    node)
+      need nodejs command -v node
+      need npm command -v npm
+      ;;
     redis-cli) need redis-tools command -v redis-cli ;;
     *) need "$name" command -v "$name" ;;
   esac

@@ -9,6 +9,7 @@ mod bad_input;
 mod clocks;
 mod cluster;
 mod damage;
+mod examples;
 mod failover;
 mod fixtures;
 mod holds;

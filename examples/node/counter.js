@@ -1,0 +1,41 @@
+// 200 tasks add to a counter by read and write. All wait on the connection that the holder uses.
+import { randomUUID } from "node:crypto";
+import { Redis } from "ioredis";
+import { createClient } from "redis";
+import * as ioredisHelper from "./dlock-ioredis.js";
+import * as nodeRedisHelper from "./dlock-node-redis.js";
+
+const TASKS = 200;
+
+/**
+ * @param {Redis | import("redis").RedisClientType} client
+ * @param {Awaited<ReturnType<typeof ioredisHelper.connectLock>>} helper
+ */
+async function count(client, { lock, close }) {
+  const key = `counter:${randomUUID()}`;
+  const addOne = async () => client.set(key, Number(await client.get(key)) + 1);
+  const task = () => lock(`${key}:lock`, addOne, { waitMs: 60_000 });
+  await Promise.all(Array.from({ length: TASKS }, task));
+  const total = await client.get(key);
+  await client.del(key);
+  close();
+  return total;
+}
+
+const url = process.argv[2];
+if (!url) {
+  console.error("usage: counter.js redis://127.0.0.1:6379");
+  process.exit(64);
+}
+
+/** @type {import("redis").RedisClientType} */
+const nodeRedis = createClient({ url });
+await nodeRedis.connect();
+const nodeRedisTotal = await count(nodeRedis, await nodeRedisHelper.connectLock(nodeRedis));
+console.log(`node-redis: ${TASKS} tasks counted to ${nodeRedisTotal}`);
+nodeRedis.destroy();
+
+const ioredis = new Redis(url);
+const ioredisTotal = await count(ioredis, await ioredisHelper.connectLock(ioredis));
+console.log(`ioredis: ${TASKS} tasks counted to ${ioredisTotal}`);
+ioredis.disconnect();
