@@ -19,6 +19,7 @@ macro_rules! optional_api {
 mod acl;
 mod block;
 mod call;
+mod clock;
 mod command;
 mod config;
 mod context;
@@ -35,6 +36,7 @@ mod timer;
 
 pub use block::{BlockHandler, Blocked};
 pub use call::CallError;
+pub use clock::{monotonic_micros, wall_micros};
 pub use command::{Arg, ArgKind, Call, Command, CommandSpec, KeyAccess, Runner};
 pub use config::NumericSetting;
 pub use context::{Context, Flags, log_notice, log_warning};

@@ -1,21 +1,14 @@
-//! The only place that reads a clock.
+//! The time, as the rules want it.
 
-use super::state::GLOBAL;
+use crate::ffi::{monotonic_micros, wall_micros};
 use dlock_core::{Now, Time};
-use std::time::{Duration, SystemTime};
 
-#[inline]
-fn micros(span: Duration) -> u64 {
-    span.as_secs() * 1_000_000 + u64::from(span.subsec_micros())
-}
-
-/// Monotonic, from the moment that the module loaded.
 #[inline]
 pub fn time() -> Time {
-    Time(micros(GLOBAL.loaded_at.elapsed()).cast_signed())
+    Time(monotonic_micros())
 }
 
 #[inline]
 pub fn now() -> Now {
-    Now { time: time(), wall_micros: SystemTime::UNIX_EPOCH.elapsed().map_or(0, micros) }
+    Now { time: time(), wall_micros: wall_micros().try_into().unwrap_or(0) }
 }

@@ -1,15 +1,13 @@
 //! The module's global state.
 
-use super::{strays, timer, waiting};
+use super::{clock, strays, timer, waiting};
 use crate::ffi::LoadSource;
-use dlock_core::{Engine, LockId, Time};
+use dlock_core::{Engine, LockId};
 use lazy_static::lazy_static;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, TryLockError};
-use std::time::Instant;
 
 pub struct Global {
-    pub loaded_at: Instant,
     state: Mutex<State>,
     /// Locks that a background thread has freed. It is all that such threads touch.
     pub freed: Mutex<Vec<LockId>>,
@@ -27,9 +25,8 @@ pub struct State {
 
 lazy_static! {
     pub static ref GLOBAL: Global = Global {
-        loaded_at: Instant::now(),
         state: Mutex::new(State {
-            engine: Engine::new(Time(0)),
+            engine: Engine::new(clock::time()),
             alarm: timer::Alarm::default(),
             mail: waiting::Mail::default(),
             search: strays::Search::default(),

@@ -185,6 +185,7 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Args<I> {
     }
 
     /// The next option, spelled as in `known`.
+    #[inline(always)]
     fn option(&mut self, known: &[&'static str]) -> Parsed<Option<&'static str>> {
         let Some(word) = self.rest.next() else { return Ok(None) };
         let index = known.iter().position(|name| word.eq_ignore_ascii_case(name.as_bytes()));
@@ -200,17 +201,22 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Args<I> {
         self.rest.next().ok_or(Refusal::MissingValue(what))
     }
 
+    #[inline(always)]
     fn number(&mut self, what: &'static str, least: u64, most: u64) -> Parsed<u64> {
-        const MAX_DIGITS: usize = 20;
-        let digits = Some(self.value(what)?).filter(|digits| digits.len() <= MAX_DIGITS);
-        let number = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-        number.filter(|number| (least..=most).contains(number)).ok_or(Refusal::BadNumber {
-            what,
-            least,
-            most,
-        })
+        /// So many digits cannot overflow.
+        const MAX_DIGITS: usize = 19;
+        let digits =
+            Some(self.value(what)?).filter(|digits| (1..=MAX_DIGITS).contains(&digits.len()));
+        let add_digit = |number: u64, digit: &u8| {
+            digit.is_ascii_digit().then(|| number * 10 + u64::from(digit - b'0'))
+        };
+        match digits.and_then(|digits| digits.iter().try_fold(0, add_digit)) {
+            Some(number) if (least..=most).contains(&number) => Ok(number),
+            _ => Err(Refusal::BadNumber { what, least, most }),
+        }
     }
 
+    #[inline(always)]
     fn duration(&mut self, what: &'static str) -> Parsed<Millis> {
         self.number(what, 1, MAX_DURATION)
     }
@@ -223,6 +229,7 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Args<I> {
         self.number("DEPTH", least, MAX_DEPTH.into()).map(|depth| depth as u32)
     }
 
+    #[inline(always)]
     fn owner(&mut self) -> Parsed<&'a [u8]> {
         let owner = self.value("the owner")?;
         if (1..=MAX_OWNER_BYTES).contains(&owner.len()) {

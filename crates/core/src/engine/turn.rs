@@ -42,8 +42,16 @@ impl Turn<'_> {
     }
 
     /// Brings the key up to date: overrides, leases that have run out, and then the queue.
+    #[inline]
     pub(super) fn settle(&mut self) {
         self.note_override();
+        if self.id.is_some() || !self.engine.queues.is_empty() {
+            self.expire_and_serve();
+        }
+    }
+
+    #[inline(never)]
+    fn expire_and_serve(&mut self) {
         let mut steps = 0..STEPS_PER_TURN;
         while self.expire_first() || self.serve_head() {
             if steps.next().is_none() {
