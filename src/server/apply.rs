@@ -1,7 +1,7 @@
 //! Opening a key for the rules, and carrying out what they decide.
 
 use super::state::{state, update};
-use super::{APPLY, clock, waiting};
+use super::{APPLY, clock, inject_panic, waiting};
 use crate::ffi::{Content, Context, Flags, Handle, INTERNAL_ERROR, Key, Str, guard};
 use dlock_core::{Effect, Engine, Event, Journal, LockId, Name, Refusal, Turn, View};
 
@@ -84,8 +84,7 @@ pub(super) fn decide<T>(
     let result = update(|state| {
         guard(|| {
             let result = rule(&mut state.engine, &mut journal);
-            #[cfg(feature = "inject-panics")]
-            assert_ne!(key.bytes(), b"panic", "injected");
+            inject_panic(|| key.bytes());
             result
         })
     });

@@ -27,3 +27,9 @@ use std::ffi::CStr;
 pub const APPLY: &CStr = c"dlock.apply";
 /// A write command that does nothing, for the timer to learn whether it may write.
 pub const PROBE: &CStr = c"dlock.probe";
+
+/// Nothing in a normal build. It lets a test see what a bug of ours would do.
+#[inline]
+fn inject_panic<'a>(key: impl FnOnce() -> &'a [u8]) {
+    assert!(!(cfg!(feature = "inject-panics") && key() == b"panic"), "injected");
+}

@@ -1,8 +1,8 @@
 //! The `dlock-key` type: RDB, `DUMP`, AOF rewrite, and keys lost to other commands.
 
 use super::state::{state, update};
-use super::{APPLY, clock, reclaim};
-use crate::ffi::{DataType, Digest, Flags, Handle, LoadSource, log_warning};
+use super::{APPLY, clock, inject_panic, reclaim};
+use crate::ffi::{DataType, Digest, Flags, Handle, LoadSource, guard, log_warning};
 use dlock_core::format::{self, Damage};
 use dlock_core::{Lock, LockId, Name, Origin};
 use std::ffi::{CStr, c_int};
@@ -38,7 +38,14 @@ impl DataType for LockType {
     }
 
     fn save(handle: Handle, write: impl FnOnce(&[u8])) {
-        write(&with_lock(handle, |lock| format::record_of(lock, clock::now())));
+        let record = guard(|| {
+            with_lock(handle, |lock| {
+                inject_panic(|| lock.name().key);
+                format::record_of(lock, clock::now())
+            })
+        });
+        // To write nothing after a panic would make the whole file unreadable.
+        write(&record.unwrap_or_else(|| format::ended_record(clock::now())));
     }
 
     fn rewrite(handle: Handle, mut emit: impl FnMut(&[u8])) {

@@ -3,13 +3,39 @@
 use crate::support::{Checks, Messages};
 use dlock_harness::{Server, built_library};
 
-#[test]
-fn a_panic_is_logged_and_leaves_the_server_and_its_locks_in_order() {
+fn server_with_a_bug() -> Server {
     let module = built_library("debug", "dlock");
-    let primary = Server::builder()
+    Server::builder()
         .without_module()
         .config(&format!("loadmodule {module:?}\nnotify-keyspace-events KEd"))
-        .start();
+        .start()
+}
+
+/// Empties the log, since the harness fails any test whose log shows a panic.
+fn take_log(server: &Server) -> String {
+    let log = server.log();
+    std::fs::write(server.dir().join("log"), "").unwrap();
+    log
+}
+
+#[test]
+fn a_panic_while_saving_leaves_a_file_that_loads() {
+    let server = server_with_a_bug();
+    server.conn().expect(
+        "SET data kept => OK
+         DLOCK.ACQUIRE other o 600000 => token
+         DLOCK.ACQUIRE panic o 600000 => -ERR
+         DEBUG RELOAD => OK
+         GET data => kept
+         DLOCK.CHECK other o => 1..600000",
+    );
+    server.conn().wait_until_gone("panic");
+    assert!(take_log(&server).contains("injected"));
+}
+
+#[test]
+fn a_panic_is_logged_and_leaves_the_server_and_its_locks_in_order() {
+    let primary = server_with_a_bug();
     let replica = Server::builder().start_replica_of(primary.port());
     let (mut conn, mut events) = (primary.conn(), Messages::events(&primary));
 
@@ -23,9 +49,7 @@ fn a_panic_is_logged_and_leaves_the_server_and_its_locks_in_order() {
     assert_eq!(replica.conn().call("DBSIZE"), 0);
     assert_eq!(conn.stat("holds"), 0);
 
-    let log = primary.log();
-    assert_eq!(log.matches("<dlock> panic at src/server/apply.rs").count(), 2, "{log}");
+    let log = take_log(&primary);
+    assert_eq!(log.matches("<dlock> panic at src/server/mod.rs").count(), 2, "{log}");
     assert!(log.contains("injected") && log.contains("dlock::commands::acquire"), "{log}");
-    // The harness fails any test whose log shows a panic.
-    std::fs::write(primary.dir().join("log"), "").unwrap();
 }

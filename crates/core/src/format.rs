@@ -95,6 +95,15 @@ pub fn record_of(lock: &Lock, now: Now) -> Buffer {
     record
 }
 
+/// Stands in for a lock that cannot be written. It loads, and expires at once.
+pub fn ended_record(now: Now) -> Buffer {
+    let hold =
+        Hold { token: 1, depth: 1, lease: 1, cap: None, granted_at: now.time, ends_at: now.time };
+    let mut record = Buffer::new();
+    write_holds(&mut record, Mode::Exclusive, [(&b"?"[..], hold)], now);
+    record
+}
+
 /// The whole lock as records of bounded size, for commands.
 pub fn records_of(lock: &Lock, now: Now) -> impl Iterator<Item = Buffer> {
     const HOLDS_PER_RECORD: usize = 128;
