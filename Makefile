@@ -3,7 +3,7 @@ export REDIS_SERVER ?= redis-server
 CARGO ?= cargo
 
 .DEFAULT_GOAL := help
-.PHONY: fuzz help setup module build demo run test-build test test-matrix lint lint-examples
+.PHONY: fuzz memcheck help setup module build demo run test-build test test-matrix lint lint-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,6 +36,15 @@ test-matrix: ## Run the tests on Redis 7.0, the newest Redis 8 and Valkey 9
 	@set -e; for name in redis-7.0 redis-8 valkey-9; do \
 	  server=$$(scripts/server.sh $$name); $$server --version; $(MAKE) test REDIS_SERVER=$$server; \
 	done
+	@echo "Redis 6.2 must refuse the module:"
+	@timeout 60 $$(scripts/server.sh redis-6.2) --bind 127.0.0.1 --port 0 --save '' --unixsocket target/old.sock \
+	  --loadmodule target/release/libdlock.so | grep 'DLOCK needs Redis 7.0'
+
+VALGRIND = valgrind -q --error-markers=VALGRIND-ERROR,VALGRIND-END --leak-check=full \
+  --show-leak-kinds=definite --errors-for-leak-kinds=definite --child-silent-after-fork=yes
+memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
+	@scripts/setup.sh valgrind
+	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test server -- $(ARGS)
 
 FUZZ_SECONDS ?= 600
 fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)
