@@ -1,9 +1,11 @@
 # `make help` lists the targets. REDIS_SERVER=path picks the server binary.
 export REDIS_SERVER ?= redis-server
 CARGO ?= cargo
+PREFIX ?= /usr/local
+BUILT = $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: fuzz memcheck help setup module build demo run test-build test test-matrix lint lint-examples
+.PHONY: fuzz memcheck help setup module command build install dist demo run test-build test test-matrix lint lint-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -15,7 +17,17 @@ module:
 	@scripts/setup.sh compiler
 	$(CARGO) build --release --locked -p dlock
 
-build: module ## Build the module
+command:
+	@scripts/setup.sh compiler
+	$(CARGO) build --release --locked -p dlock-client
+
+build: module command ## Build the module and the dlock command
+
+install: build ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
+	@scripts/package.sh install "$(BUILT)/release" "$(PREFIX)" "$(DESTDIR)"
+
+dist: build ## Pack a tarball in target/dist
+	@scripts/package.sh dist "$(BUILT)/release" "$(BUILT)/dist"
 
 demo: setup module ## Show the lock at work on a throwaway server
 	@scripts/setup.sh redis-cli
@@ -25,6 +37,7 @@ run: setup module ## Run a server in the foreground with redis.conf
 	$(REDIS_SERVER) redis.conf $(ARGS)
 
 test-build: setup module
+	@scripts/setup.sh ps
 	$(CARGO) build --release --locked -p dlock-clockshim
 	$(CARGO) build --locked -p dlock --features inject-panics
 	@scripts/examples.sh python node

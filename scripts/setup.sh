@@ -36,6 +36,7 @@ for name in "$@"; do
       need nodejs command -v node
       need npm command -v npm
       ;;
+    ps) need procps command -v ps ;;
     redis-cli) need redis-tools command -v redis-cli ;;
     *) need "$name" command -v "$name" ;;
   esac

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    dlock_client::cli::main()
+}

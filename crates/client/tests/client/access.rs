@@ -1,0 +1,175 @@
+//! Getting in: URLs, passwords, ACL users, TLS, and servers that are of no use.
+
+use crate::support::*;
+use dlock_client::{Client, ErrorKind};
+use dlock_harness::Server;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use std::fs;
+
+const SECRET: &str = "hunter2";
+
+fn login(server: &Server, credentials: &str, rest: &str) -> String {
+    format!("redis://{credentials}@127.0.0.1:{}{rest}", server.port())
+}
+
+fn works(url: &str) {
+    let guard = lock_at(url).acquire().unwrap();
+    guard.reenter().unwrap().release().unwrap();
+    guard.release().unwrap();
+}
+
+#[test]
+fn passwords() {
+    let server = Server::builder().config(&format!("requirepass {SECRET}/@")).start();
+    works(&login(&server, &format!(":{SECRET}%2F%40"), ""));
+    fails(lock_on(&server).acquire(), ErrorKind::Denied, "needs a password");
+    let wrong = lock_at(&login(&server, &format!(":{SECRET}"), ""));
+    fails(wrong.acquire(), ErrorKind::Denied, "refused the user name or password");
+    assert!(!format!("{wrong:?} {:?}", wrong.acquire()).contains(SECRET));
+}
+
+#[test]
+fn acl_users_need_only_what_the_manual_lists() {
+    let locking = "+dlock.acquire +dlock.renew +dlock.reenter +dlock.release +dlock.cancel";
+    let server = Server::builder()
+        .config(&format!("user worker on >{SECRET} ~job {locking} +select"))
+        .config(&format!("user auditor on >{SECRET} %R~* +scan +dlock.info +select"))
+        .config(&format!(
+            "user viewer on >{SECRET} &__keyspace@3__:j* +psubscribe +dlock.info +select"
+        ))
+        .start();
+    let as_user = |user: &str| login(&server, &format!("{user}:{SECRET}"), "/3");
+    let watch = Process::run(&as_user("viewer"), "watch j*");
+    watch.await_text("err", "watching");
+    works(&as_user("worker"));
+    watch.await_text("out", "free");
+
+    let _guard = lock_at(&as_user("worker")).acquire().unwrap();
+    assert!(is_free(&server), "database 0 is not the one in the URL");
+    assert!(Process::run(&as_user("auditor"), "status").exits(0, "").contains(KEY));
+    let other = Client::open(&as_user("worker")).unwrap().lock("other");
+    fails(other.acquire(), ErrorKind::Denied, "NOPERM");
+    Process::run(&as_user("viewer"), "watch").exits(69, "NOPERM");
+}
+
+#[test]
+fn unix_sockets() {
+    let server = Server::builder().config("unixsocket socket").start();
+    works(&format!("unix://{}/socket?db=1", server.dir().display()));
+}
+
+#[test]
+fn tls_with_a_private_authority_and_client_certificates() {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
+    let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let names = CertificateParams::new(["127.0.0.1".into()]).unwrap();
+    let certificate = names.signed_by(&key, &authority).unwrap();
+
+    // A server that is gone keeps its port reserved.
+    let mut spare = Server::builder().without_module().start();
+    spare.kill();
+    let server = Server::builder()
+        .file("ca", authority.pem())
+        .file("cert", certificate.pem())
+        .file("key", key.serialize_pem())
+        .config(&format!("tls-port {}", spare.port()))
+        .config("tls-ca-cert-file ca\ntls-cert-file cert\ntls-key-file key")
+        .start();
+    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    fs::write(server.dir().join("stranger"), stranger.cert.pem()).unwrap();
+
+    let dir = server.dir().display();
+    let trusting = |file: &str| format!("rediss://127.0.0.1:{}?cacert={dir}/{file}", spare.port());
+    let identity = format!("&cert={dir}/cert&key={dir}/key");
+    works(&(trusting("ca") + &identity));
+    script(&(trusting("ca") + &identity), "", "true").exits(0, "");
+    let untrusted = lock_at(&(trusting("stranger") + &identity));
+    fails(untrusted.acquire(), ErrorKind::Unavailable, "invalid peer certificate");
+    fails(lock_at(&trusting("ca")).acquire(), ErrorKind::Unavailable, "");
+    assert_eq!(count(&server, "grants"), 2);
+}
+
+#[test]
+fn a_server_without_the_module_is_named_as_such() {
+    let server = Server::builder().without_module().start();
+    fails(lock_on(&server).acquire(), ErrorKind::NoModule, "does not have the DLOCK module");
+    for words in ["run job -- true", "status", "watch"] {
+        Process::run(&server.url(), words).exits(69, "does not have the DLOCK module");
+    }
+}
+
+#[test]
+fn a_server_that_is_down_or_frozen_is_unavailable() {
+    let mut server = Server::start();
+    server.freeze();
+    let impatient = url(server.port(), "?timeout=100ms");
+    fails(lock_at(&impatient).acquire(), ErrorKind::Unavailable, "did not answer");
+    for words in ["run job -- true", "status", "watch"] {
+        Process::run(&impatient, words).exits(69, "did not answer");
+    }
+    server.kill();
+    fails(lock_at(&url(server.port(), "?timeout=1h")).acquire(), ErrorKind::Unavailable, "refused");
+}
+
+#[test]
+fn independent_servers_cannot_be_each_other_s_fallback() {
+    let (first, second) = (Server::start(), Server::start());
+    let both = url(first.port(), &format!("?addr=127.0.0.1:{}", second.port()));
+    fails(lock_at(&both).acquire(), ErrorKind::Invalid, "not in a cluster");
+}
+
+#[test]
+fn bad_urls_are_explained_and_never_quoted() {
+    for (url, words) in [
+        ("127.0.0.1:6379", "expected redis://"),
+        ("http://:hunter2@127.0.0.1", "expected redis://"),
+        ("redis://:hunter2/x@127.0.0.1", "percent-encode"),
+        ("redis://user:12#hunter2@127.0.0.1", "percent-encode"),
+        ("redis://user:12?hunter2@127.0.0.1", "percent-encode"),
+        ("redis://user:12/hunter2@127.0.0.1", "database number"),
+        ("redis://hunter2@127.0.0.1", ":PASSWORD@"),
+        ("redis://127.0.0.1?password=hunter2", "its parameters are"),
+        ("redis://127.0.0.1?timeout=hunter2", "10ms to 1h"),
+        ("redis://127.0.0.1?addr=hunter2", "HOST:PORT"),
+        ("rediss://127.0.0.1?cacert=hunter2", "cannot read its cacert file"),
+        ("rediss://127.0.0.1?cert=/dev/null", "go together"),
+        ("redis://127.0.0.1?cacert=/dev/null", "need rediss://"),
+    ] {
+        let result = Client::open(url);
+        assert!(!format!("{result:?}").contains(SECRET), "{result:?}");
+        fails(result, ErrorKind::Invalid, words);
+    }
+}
+
+#[test]
+fn the_command_never_prints_a_password() {
+    let server = Server::start();
+    let good = login(&server, &format!("default:{SECRET}"), "");
+    let bad = login(&server, &format!("nobody:{SECRET}"), "");
+    let sentinel = url(server.port(), &format!("?sentinel=x&sentinel_password={SECRET}"));
+    for (words, status) in [
+        ("run --help".into(), 0),
+        ("status -h".into(), 0),
+        ("help watch".into(), 0),
+        ("run".into(), 64),
+        (good.clone(), 64),
+        (sentinel, 64),
+        (format!("run job {good} -- true"), 64),
+        (format!("run --lease={good} job -- true"), 64),
+        (format!("run --quorum {good} job -- true"), 64),
+        (format!("status --json={good}"), 64),
+        (format!("status --uri={good}"), 64),
+        (format!("status --url {good}/x"), 64),
+        (format!("status --url {good} --url {good}"), 64),
+        (format!("status --url {bad}"), 69),
+        (format!("run --limit 0 {good} -- true"), 1),
+        (format!("run job -- {good}"), 127),
+    ] {
+        let mut process = Process::run(&good, &words);
+        let printed = process.exits(status, "") + &process.read("err");
+        assert!(!printed.is_empty() && !printed.contains(SECRET), "{words}: {printed}");
+    }
+}

@@ -1,0 +1,174 @@
+//! What the tests share.
+
+use dlock_client::{Client, Error, ErrorKind, Guard, Lock};
+use dlock_harness::{Reply, Server, wait_for, wait_until};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::fmt::Debug;
+use std::fs::{self, File};
+use std::process::{Child, Command, Stdio};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+/// The key that most tests lock.
+pub const KEY: &str = "job";
+/// Long enough to be renewed in time on a loaded machine, and short enough to wait out.
+pub const LEASE: Duration = Duration::from_secs(2);
+pub const DLOCK: &str = env!("CARGO_BIN_EXE_dlock");
+
+pub fn url(port: u16, rest: &str) -> String {
+    format!("redis://127.0.0.1:{port}{rest}")
+}
+
+pub fn lock_at(url: &str) -> Lock {
+    Client::open(url).unwrap().lock(KEY)
+}
+
+pub fn lock_on(server: &Server) -> Lock {
+    lock_at(&server.url())
+}
+
+#[track_caller]
+pub fn fails<T: Debug>(result: Result<T, Error>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+}
+
+#[track_caller]
+pub fn is_lost(guard: &Guard, kind: ErrorKind, words: &str) {
+    fails(guard.wait_for_loss(dlock_harness::PATIENCE).map_or(Ok(()), Err), kind, words);
+}
+
+/// Checks that the guard lasts for longer than one [`LEASE`] from now.
+#[track_caller]
+pub fn outlives_its_lease(guard: &Guard) {
+    if let Some(error) = guard.wait_for_loss(LEASE + LEASE / 10) {
+        panic!("{error}");
+    }
+}
+
+pub fn info(server: &Server) -> Reply {
+    server.conn().call(&format!("DLOCK.INFO {KEY}"))
+}
+
+/// Nobody holds the lock, and nobody waits for it.
+pub fn is_free(server: &Server) -> bool {
+    info(server).is_null()
+}
+
+#[track_caller]
+pub fn holder(server: &Server, field: &str) -> Reply {
+    info(server).field("holders").items()[0].field(field).clone()
+}
+
+pub fn count(server: &Server, counter: &str) -> i64 {
+    server.conn().info_int("dlock", &format!("dlock_{counter}"))
+}
+
+#[track_caller]
+pub fn await_waiters(server: &Server, waiters: i64) {
+    wait_until("the queue's length", || count(server, "waiters") == waiters);
+}
+
+/// Takes the lock for ten minutes, as the owner `rival`.
+#[track_caller]
+pub fn occupy(server: &Server) {
+    server.conn().call(&format!("DLOCK.ACQUIRE {KEY} rival 600000")).int();
+}
+
+#[track_caller]
+pub fn vacate(server: &Server) {
+    assert_eq!(server.conn().call(&format!("DLOCK.RELEASE {KEY} rival")), 0);
+}
+
+pub fn break_lock(server: &Server) {
+    assert_eq!(server.conn().call(&format!("DEL {KEY}")), 1);
+}
+
+/// Starts to acquire on a thread, and returns when that has joined the queue on `server`.
+pub fn enqueue(server: &Server, lock: Lock) -> JoinHandle<Result<Guard, Error>> {
+    let before = count(server, "waiters");
+    let waiter = thread::spawn(move || lock.acquire());
+    await_waiters(server, before + 1);
+    waiter
+}
+
+/// Returns just after a renewal, with a moment at which the lease cannot have ended yet.
+pub fn await_renewal(server: &Server) -> Instant {
+    let lease_end =
+        || Instant::now() + Duration::from_millis(holder(server, "ttl_ms").int() as u64);
+    let first = lease_end();
+    wait_for("a renewal", || Some(lease_end()).filter(|end| *end > first + LEASE / 4))
+}
+
+/// The command with these words, aimed at `url` so that it never falls back on its default.
+pub fn dlock(url: &str, words: &str) -> Command {
+    let mut command = Command::new(DLOCK);
+    command.env("DLOCK_URL", url).args(words.split_whitespace());
+    command
+}
+
+/// `dlock run` on [`KEY`], with a shell script for its command.
+pub fn script(url: &str, options: &str, script: &str) -> Process {
+    Process::start(dlock(url, &format!("run {options} {KEY} -- sh -c")).arg(script))
+}
+
+/// Runs in a folder of its own, with its output in files. Killed on drop.
+pub struct Process {
+    child: Child,
+    dir: TempDir,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let dir = TempDir::new().unwrap();
+        let file = |name| File::create(dir.path().join(name)).unwrap();
+        command.current_dir(&dir).stdin(Stdio::piped()).stdout(file("out")).stderr(file("err"));
+        Self { child: command.spawn().unwrap(), dir }
+    }
+
+    pub fn run(url: &str, words: &str) -> Self {
+        Self::start(&mut dlock(url, words))
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
+    pub fn close_input(&mut self) {
+        self.child.stdin = None;
+    }
+
+    /// `out`, `err`, or a file that the process has written.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.dir.path().join(name)).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn await_text(&self, name: &str, text: &str) -> String {
+        wait_for(text, || Some(self.read(name)).filter(|content| content.contains(text)))
+    }
+
+    /// Waits for the exit, checks its status and message, and returns the output.
+    #[track_caller]
+    pub fn exits(&mut self, status: i32, words: &str) -> String {
+        let ending = wait_for("the process to exit", || self.child.try_wait().unwrap());
+        let message = self.read("err");
+        assert_eq!(ending.code(), Some(status), "{ending}: {message}");
+        assert!(message.contains(words), "{message}");
+        self.read("out")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
