@@ -65,6 +65,11 @@ fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo
 	  $(CARGO) +nightly fuzz run $$target -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
 	done
 
+.PHONY: bench
+bench: setup module ## Measure DLOCK beside other locks; ARGS=--help lists the options
+	@scripts/setup.sh valgrind
+	$(CARGO) run --release --locked -p dlock-bench -- $(ARGS)
+
 lint: lint-examples ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check

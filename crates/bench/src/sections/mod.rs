@@ -1,0 +1,108 @@
+//! One file for each thing that is measured.
+
+mod growth;
+mod hot;
+mod instructions;
+mod lateness;
+mod memory;
+mod pairs;
+mod stall;
+
+use crate::locks::{Kind, Lock};
+use crate::report::Findings;
+use crate::stats::{Series, interleave};
+use clap::ValueEnum;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Section {
+    /// Instructions for a pair, counted by callgrind
+    Instructions,
+    /// Server CPU for a pipelined pair, also with a replica, AOF and notifications
+    Pipelined,
+    /// Pairs with one command in flight on each connection
+    Unpipelined,
+    /// One lock with 8, 64 and 512 contenders
+    Hot,
+    /// Memory for a million locks, and its return
+    Memory,
+    /// How late the end of a lease is announced, among a million locks
+    Lateness,
+    /// The longest pause when a million locks end together
+    Stall,
+    /// The cost of each command at a million locks, against 100,000
+    Growth,
+}
+
+impl Section {
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no section is hidden").get_name().into()
+    }
+
+    pub fn run(self, plan: &Plan) -> Findings {
+        match self {
+            Self::Instructions => instructions::run(plan),
+            Self::Pipelined => pairs::pipelined(plan),
+            Self::Unpipelined => pairs::unpipelined(plan),
+            Self::Hot => hot::run(plan),
+            Self::Memory => memory::run(plan),
+            Self::Lateness => lateness::run(plan),
+            Self::Stall => stall::run(plan),
+            Self::Growth => growth::run(plan),
+        }
+    }
+}
+
+/// The size of a run. The counts of rounds are odd, so that a median is the middle one.
+pub struct Plan {
+    pub rounds: usize,
+    /// For measurements that take seconds each.
+    pub slow_rounds: usize,
+    pub locks: usize,
+    quick: bool,
+    /// Where callgrind's profile is kept.
+    profile: PathBuf,
+}
+
+impl Plan {
+    pub fn new(quick: bool, profile: PathBuf) -> Self {
+        let (rounds, slow_rounds, locks) = if quick { (1, 1, 20_000) } else { (7, 3, 1_000_000) };
+        Self { rounds, slow_rounds, locks, quick, profile }
+    }
+
+    fn count(&self, full: usize) -> usize {
+        if self.quick { full / 10 } else { full }
+    }
+
+    fn millis(&self, full: usize) -> Duration {
+        Duration::from_millis(self.count(full) as u64)
+    }
+}
+
+/// What each contender did in each round.
+struct Results<R>(Vec<(Kind, Vec<R>)>);
+
+impl<R> Results<R> {
+    fn measure(rounds: usize, locks: &[Lock], measure: impl FnMut(&Lock) -> R) -> Self {
+        Self(locks.iter().map(|lock| lock.kind).zip(interleave(rounds, locks, measure)).collect())
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.0.iter().map(|(kind, _)| *kind)
+    }
+
+    fn series(&self, kind: Kind, value: impl Fn(&R) -> f64) -> Series {
+        let (_, rounds) = self.0.iter().find(|entry| entry.0 == kind).expect("a measured kind");
+        Series::of(rounds, value)
+    }
+
+    fn ratio(&self, kind: Kind, base: Kind, value: impl Fn(&R) -> f64) -> Series {
+        self.series(kind, &value).over(&self.series(base, &value))
+    }
+}
+
+/// The name of a `SET` lock where it does not matter how it is released.
+fn holder_name(kind: Kind) -> String {
+    if kind == Kind::SetDel { "SET NX PX" } else { kind.name() }.into()
+}

@@ -1,0 +1,87 @@
+//! The servers that are measured.
+
+use crate::load::bulk;
+use crate::locks::{Kind, Lock};
+use crate::wire::Wire;
+use dlock_harness::{Builder, Server};
+use std::{io, thread};
+
+/// With the module, and with notifications and persistence off.
+pub fn plain() -> Builder {
+    Server::builder().config("notify-keyspace-events \"\"")
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setup {
+    Plain,
+    Replica,
+    Aof,
+    Notifications,
+}
+
+impl Setup {
+    pub const ALL: [Self; 4] = [Self::Plain, Self::Replica, Self::Aof, Self::Notifications];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Replica => "with a replica",
+            Self::Aof => "with AOF",
+            Self::Notifications => "with `KEd`",
+        }
+    }
+}
+
+/// A server for uncontended pairs.
+pub struct Stage {
+    replica: Option<Server>,
+    pub server: Server,
+}
+
+impl Stage {
+    /// Enough held locks that the server's tables do not grow and shrink with every batch.
+    pub const RESIDENTS: usize = 1_200;
+
+    pub fn start(builder: Builder, setup: Setup) -> Self {
+        let config = match setup {
+            Setup::Plain | Setup::Replica => "",
+            Setup::Aof => "appendonly yes\nappendfsync everysec\nauto-aof-rewrite-percentage 0",
+            Setup::Notifications => "notify-keyspace-events KEd",
+        };
+        let server = builder.config(config).start();
+        let replica = (setup == Setup::Replica).then(|| plain().start_replica_of(server.port()));
+        if setup == Setup::Notifications {
+            subscribe_and_discard(&server);
+        }
+        let half = Self::RESIDENTS / 2;
+        bulk::acquire(&Lock::new(Kind::Dlock, &server), bulk::lasting(0..half));
+        bulk::acquire(&Lock::new(Kind::SetDel, &server), bulk::lasting(half..Self::RESIDENTS));
+        let stage = Self { replica, server };
+        stage.settle();
+        stage
+    }
+
+    pub fn locks(&self) -> Vec<Lock<'_>> {
+        Kind::all_on(&self.server).into_iter().map(|kind| Lock::new(kind, &self.server)).collect()
+    }
+
+    /// Keeps one contender's replication backlog out of the next one's turn.
+    pub fn settle(&self) {
+        if let Some(replica) = &self.replica {
+            replica.catch_up_with(&self.server);
+        }
+    }
+}
+
+/// Until the server ends. With nobody subscribed, Redis 8 skips the work of an event.
+fn subscribe_and_discard(server: &Server) {
+    let mut wire = Wire::open(server.port());
+    wire.push(&[b"SUBSCRIBE", b"__keyevent@0__:dlock.free"]);
+    wire.round_trip();
+    thread::spawn(move || io::copy(&mut wire.stream, &mut io::sink()));
+}
+
+/// A server of its own for each contender, where one's keys would burden the other.
+pub fn apart<const N: usize>(kinds: [Kind; N], builder: &Builder) -> [(Kind, Server); N] {
+    kinds.map(|kind| (kind, builder.clone().start()))
+}
