@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub const KINDS: [Kind; 3] = [Kind::Dlock, Kind::SetScript, Kind::RedissonStyle];
 
 /// A poller that was refused sleeps for a random time in this range.
-const POLL_MS: std::ops::RangeInclusive<u64> = 5..=15;
+const POLL_MS: std::ops::RangeInclusive<u64> = 25..=75;
 
 pub struct Crowd {
     pub size: usize,
@@ -76,6 +76,10 @@ struct Arena<'a> {
     contenders: Vec<Contender>,
     alarms: BinaryHeap<Reverse<(Instant, usize)>>,
     held: bool,
+    /// A holder puts off its release until the one before it has asked again. Otherwise their
+    /// requests could reach the server in either order, and a fair queue would look unfair.
+    releasing: bool,
+    put_off: Option<usize>,
     grants: u64,
     longest_wait: Duration,
 }
@@ -98,6 +102,8 @@ pub fn run(lock: &Lock, crowd: &Crowd) -> Outcome {
         contenders: (0..crowd.size).map(join).collect(),
         alarms: BinaryHeap::new(),
         held: false,
+        releasing: false,
+        put_off: None,
         grants: 0,
         longest_wait: Duration::ZERO,
     };
@@ -187,6 +193,10 @@ impl Arena<'_> {
                 assert!(self.lock.is_release(answer), "a release failed with {answer:?}");
                 contender.waiting_since = Some(Instant::now());
                 self.ask(id);
+                self.releasing = false;
+                if let Some(holder) = self.put_off.take() {
+                    self.set_alarm(holder, Duration::ZERO);
+                }
             }
             State::Sleeping | State::Holding(_) => panic!("{answer:?} answers no command"),
         }
@@ -217,6 +227,7 @@ impl Arena<'_> {
         while let Some(&Reverse((_, id))) = self.alarms.peek().filter(|alarm| alarm.0.0 <= now) {
             self.alarms.pop();
             match self.contenders[id].state {
+                State::Holding(_) if self.releasing => self.put_off = Some(id),
                 State::Holding(grant) => self.release(id, grant),
                 _ => self.ask(id),
             }
@@ -233,6 +244,7 @@ impl Arena<'_> {
     fn release(&mut self, id: usize, grant: Answer) {
         let Contender { wire, claim, state, .. } = &mut self.contenders[id];
         self.held = false;
+        self.releasing = true;
         self.lock.release(wire, claim, grant);
         wire.flush();
         *state = State::Releasing;
