@@ -61,7 +61,7 @@ pub fn run(plan: &Plan) -> Findings {
     );
     let mut plots = [
         Plot::new("hot-rate", "Grants a second on one hot lock (more is better)", 0),
-        Plot::new("hot-commands", "Commands for each grant of one hot lock (fewer is better)", 1),
+        Plot::new("hot-wait", "The longest wait for one hot lock, in ms (less is better)", 1),
     ];
     for &(size, kind) in &cases {
         let series = |value| series(size, kind, value);
@@ -74,7 +74,7 @@ pub fn run(plan: &Plan) -> Findings {
             format!("{:.0}%", series(|outcome| outcome.cost.busy_percent()).median()),
         ];
         table.row(&format!("{size}, {}", kind.name()), cells);
-        for (plot, value) in plots.iter_mut().zip([rate, commands]) {
+        for (plot, value) in plots.iter_mut().zip([rate, longest_wait_ms]) {
             if kind == KINDS[0] {
                 plot.group(format!("{size} contenders"));
             }
