@@ -61,7 +61,7 @@ pub fn run(plan: &Plan) -> Findings {
     );
     let mut plots = [
         Plot::new("hot-rate", "Grants a second on one hot lock (more is better)", 0),
-        Plot::new("hot-wait", "The longest wait for one hot lock, in ms (less is better)", 1),
+        Plot::new("hot-wait", "The longest wait in a round of 400 ms, in ms (less is better)", 1),
     ];
     for &(size, kind) in &cases {
         let series = |value| series(size, kind, value);
