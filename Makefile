@@ -70,6 +70,11 @@ bench: setup module ## Measure DLOCK beside other locks; ARGS=--help lists the o
 	@scripts/setup.sh valgrind
 	$(CARGO) run --release --locked -p dlock-bench -- $(ARGS)
 
+.PHONY: faults
+faults: test-build ## Inject faults under load and check the history: DURATION=4m SEED=n
+	$(CARGO) run --release --locked -p dlock-faults -- \
+	  $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(ARGS)
+
 lint: lint-examples ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check

@@ -1,0 +1,60 @@
+//! Works out from an owner's operations for how long it could assume that it held the lock.
+
+use crate::history::{Call, Mode, Moment, Op, Outcome};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub struct Hold<'a> {
+    /// The owner's operations, less those that were refused without effect.
+    pub ops: Vec<&'a Op>,
+    pub mode: Mode,
+    pub token: Option<u64>,
+    /// The grant cannot have been made before this.
+    pub asked: Moment,
+    /// When the client learnt of the grant.
+    pub start: Moment,
+    /// The latest end that a reply promised. A later `NOTHELD` does not take it back, since the
+    /// client need not have asked.
+    pub promised: Moment,
+    /// `promised`, or when the final release was first sent if that is sooner.
+    pub end: Moment,
+}
+
+impl<'a> Hold<'a> {
+    /// The holds among one lock's operations.
+    pub fn all(ops: &[&'a Op]) -> Vec<Self> {
+        let mut owners = BTreeMap::<_, Vec<_>>::new();
+        for op in ops.iter().filter(|op| !matches!(op.outcome, Outcome::Retry(_))) {
+            owners.entry(op.owner).or_default().push(*op);
+        }
+        owners.into_values().filter_map(Self::of_owner).collect()
+    }
+
+    fn of_owner(ops: Vec<&'a Op>) -> Option<Self> {
+        let (request, token, start) = ops.iter().find_map(|op| match (op.call, &op.outcome) {
+            (Call::Acquire(request), Outcome::Granted(token)) => {
+                Some((request, *token, op.answered))
+            }
+            _ => None,
+        })?;
+        let asked = ops[0].sent;
+        let cap = request.autorenew.map_or(Moment::MAX, |cap| asked + cap);
+        let promises = ops.iter().filter_map(|op| match (op.call, &op.outcome) {
+            (Call::Acquire(_), Outcome::Granted(_)) => Some(cap.min(op.sent + request.lease)),
+            (Call::Reenter { lease }, Outcome::Number(_)) => Some(cap.min(op.sent + lease)),
+            (Call::Renew { .. } | Call::Check, Outcome::Number(left)) => {
+                Some(op.sent + Duration::from_millis(*left))
+            }
+            _ => None,
+        });
+        let promised = promises.max()?;
+        let release = ops.iter().find(|op| op.call == Call::Release { depth: 0 });
+        let end = release.map_or(promised, |release| promised.min(release.sent));
+        Some(Self { ops, mode: request.mode, token, asked, start, promised, end })
+    }
+
+    /// False for a grant that arrived too late to be of use.
+    pub fn was_usable(&self) -> bool {
+        self.start < self.end
+    }
+}

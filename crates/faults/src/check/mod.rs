@@ -1,0 +1,69 @@
+//! Judges a history. No fault excuses a breach of exclusion, of token order or of the counter.
+
+mod exclusion;
+mod hold;
+mod service;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use crate::history::{History, Op};
+use hold::Hold;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rule {
+    /// An exclusive hold and another, both within the time that their clients may assume.
+    Overlap,
+    /// More holders than the semaphore's limit.
+    OverLimit,
+    /// A token is out of range, repeats, or is below that of an earlier grant.
+    TokenOrder,
+    /// The counter took a write and then lost it.
+    LostWrite,
+    /// The counter refused a client that could assume that it held the lock.
+    HolderFenced,
+    /// A server denied a hold before its time, with no fault that may lose holds.
+    EndedEarly,
+    /// A waiter got no answer from healthy servers.
+    Stranded,
+    /// A reply that the command must not give.
+    BadReply,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub rule: Rule,
+    pub ops: Vec<Op>,
+}
+
+impl Violation {
+    fn new<'a>(rule: Rule, ops: impl IntoIterator<Item = &'a Op>) -> Self {
+        let mut ops: Vec<Op> = ops.into_iter().cloned().collect();
+        ops.sort_by_key(|op| op.sent);
+        Self { rule, ops }
+    }
+
+    fn among(rule: Rule, holds: &[&Hold]) -> Self {
+        Self::new(rule, holds.iter().flat_map(|hold| hold.ops.iter().copied()))
+    }
+}
+
+pub fn check(history: &History) -> Vec<Violation> {
+    let mut locks = BTreeMap::<_, Vec<&Op>>::new();
+    for op in &history.ops {
+        locks.entry(op.lock).or_default().push(op);
+    }
+    let mut found = Vec::new();
+    for ops in locks.values() {
+        let holds = Hold::all(ops);
+        found.extend(exclusion::conflicts(&holds));
+        found.extend(tokens::out_of_order(&holds));
+        found.extend(tokens::lost_writes(ops));
+        found.extend(holds.iter().filter_map(tokens::holder_fenced));
+        found.extend(holds.iter().filter_map(|hold| service::ended_early(hold, &history.outages)));
+        found.extend(ops.iter().filter_map(|op| service::stranded(op, &history.outages)));
+        found.extend(ops.iter().filter_map(|op| service::bad_reply(op)));
+    }
+    found
+}

@@ -1,0 +1,79 @@
+//! Three shards with one replica each.
+
+use super::admin::{Role, ask, order, role};
+use super::{Deployment, Failover, Shard};
+use crate::limits::FAILURE_DETECTION;
+use dlock_harness::{Builder, Cluster, Server, wait_until};
+use std::time::{Duration, Instant};
+
+const SHARDS: usize = 3;
+
+/// A replica gives up a manual failover after this long.
+const MANUAL_FAILOVER_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn start(builder: Builder) -> Cluster {
+    let builder = builder
+        .config(&format!("cluster-node-timeout {}", FAILURE_DETECTION.as_millis()))
+        .config("cluster-allow-replica-migration no");
+    Cluster::start(builder, SHARDS, true)
+}
+
+impl Deployment for Cluster {
+    fn servers(&self) -> &[Server] {
+        &self.nodes
+    }
+
+    fn servers_mut(&mut self) -> &mut [Server] {
+        &mut self.nodes
+    }
+
+    fn agrees_on(&self, shards: &[Shard]) -> bool {
+        let sees_them = |node| {
+            let view = order(node, "CLUSTER NODES").text();
+            let leads = |shard: &Shard| {
+                let address = format!(":{}@", self.nodes[shard.primary].port());
+                view.lines().any(|line| line.contains(&address) && line.contains("master"))
+            };
+            order(node, "CLUSTER INFO").text().contains("cluster_state:ok")
+                && !view.contains("fail")
+                && view.matches("slave ").count() == SHARDS
+                && shards.iter().all(leads)
+        };
+        shards.len() == SHARDS && self.nodes.iter().all(sees_them)
+    }
+
+    fn failover(&self) -> Option<&dyn Failover> {
+        Some(self)
+    }
+
+    fn cluster(&self) -> Option<&Cluster> {
+        Some(self)
+    }
+}
+
+impl Failover for Cluster {
+    /// It has no rival.
+    fn nominate(&self, _: &Shard) {}
+
+    fn hand_over(&self, shard: &Shard) {
+        promote(&self.nodes[shard.replicas[0]], "");
+    }
+
+    fn force(&self, shard: &Shard, rng: &mut fastrand::Rng) {
+        promote(&self.nodes[shard.replicas[0]], if rng.bool() { "FORCE" } else { "TAKEOVER" });
+    }
+
+    /// The first message on the cluster bus does that.
+    fn depose(&self, _: &Shard) {}
+}
+
+fn promote(replica: &Server, manner: &str) {
+    let mut next_order = Instant::now();
+    wait_until("the manual failover", || {
+        if Instant::now() >= next_order {
+            ask(replica, &format!("CLUSTER FAILOVER {manner}"));
+            next_order = Instant::now() + MANUAL_FAILOVER_TIMEOUT;
+        }
+        role(replica) == Role::Primary
+    });
+}

@@ -1,0 +1,117 @@
+//! What the clients sent and saw, and when faults were at work. This is all that the checker gets.
+
+use std::fmt;
+use std::time::Duration;
+
+/// Time since the start of the run, on the one monotonic clock that all clients share.
+pub type Moment = Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Exclusive,
+    Shared,
+    Semaphore(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Try,
+    Wait(Duration),
+    Queue(Duration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub mode: Mode,
+    pub lease: Duration,
+    pub patience: Patience,
+    /// The `MAXHOLD` of a hold that the server renews.
+    pub autorenew: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Acquire(Request),
+    /// To depth 2.
+    Reenter {
+        lease: Duration,
+    },
+    Renew {
+        lease: Duration,
+        autorenew: bool,
+    },
+    Check,
+    Release {
+        depth: u32,
+    },
+    /// Of the counter that the lock guards.
+    Read,
+    Write(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// With the token, from a lock that has them.
+    Granted(Option<u64>),
+    /// The lock is taken, or the wait ran out.
+    Busy,
+    /// A depth, the milliseconds left, or the counter's value.
+    Number(u64),
+    /// The server does not have the hold as the client left it.
+    NotHeld,
+    /// The counter has seen a later token.
+    Fenced,
+    /// Refused with this code and without effect.
+    Retry(&'static str),
+    /// The command may or may not have run.
+    NoAnswer,
+    Unexpected(String),
+}
+
+/// One attempt. A resend is another operation of the same owner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Op {
+    pub lock: &'static str,
+    /// Names one acquisition.
+    pub owner: u64,
+    /// The server's port; `None` for the counter.
+    pub port: Option<u16>,
+    pub sent: Moment,
+    /// For `QUEUE`, when the outcome was published.
+    pub answered: Moment,
+    pub call: Call,
+    pub outcome: Outcome,
+}
+
+/// From the start of a fault until the servers are whole again.
+#[derive(Clone, Debug)]
+pub struct Outage {
+    pub name: String,
+    pub start: Moment,
+    pub end: Moment,
+    /// Whether a server may forget holds, as after an eviction or an unplanned failover.
+    pub forgets_holds: bool,
+}
+
+#[derive(Default)]
+pub struct History {
+    /// In the order in which they were sent.
+    pub ops: Vec<Op>,
+    pub outages: Vec<Outage>,
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { lock, owner, call, outcome, .. } = self;
+        let (sent, answered) = (self.sent.as_secs_f64(), self.answered.as_secs_f64());
+        let place = self.port.map_or("counter".into(), |port| format!("port {port}"));
+        write!(out, "{sent:.6} {answered:.6} {lock} owner {owner} {place} {call:?} -> {outcome:?}")
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (start, end) = (self.start.as_secs_f64(), self.end.as_secs_f64());
+        write!(out, "{start:.6} {end:.6} fault {}", self.name)
+    }
+}

@@ -1,0 +1,18 @@
+//! The fault suite. Clients contend for locks on real servers while faults are injected, and a
+//! checker that knows only the recorded history judges the result. See docs/guarantees.md.
+
+mod check;
+mod deployment;
+mod faults;
+mod history;
+mod limits;
+mod report;
+mod run;
+mod tally;
+mod workload;
+
+pub use deployment::Topology;
+pub use faults::Fault;
+pub use report::Report;
+pub use run::{Plan, Subject};
+pub use tally::Tally;

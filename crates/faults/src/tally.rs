@@ -1,0 +1,116 @@
+//! How much happened in a run. A history in which little did proves nothing.
+
+use crate::history::{Call, History, Mode, Op, Outcome, Patience};
+use std::collections::BTreeMap;
+
+/// What a sound run must have seen at least once.
+const ESSENTIAL: [&str; 13] = [
+    "grants, exclusive",
+    "grants, shared",
+    "grants, semaphore",
+    "grants by try",
+    "grants by WAIT",
+    "grants by QUEUE",
+    "grants with AUTORENEW",
+    "re-entries",
+    "renewals",
+    "checks",
+    "releases",
+    "counter writes",
+    "commands without an answer",
+];
+
+const LEAST_OPERATIONS_PER_FAULT: usize = 100;
+
+#[derive(Default)]
+pub struct Tally {
+    pub faults: usize,
+    /// Lock commands that got a verdict. Redirections, lost replies and the counter are left out.
+    pub operations: usize,
+    pub details: BTreeMap<String, usize>,
+}
+
+impl Tally {
+    pub fn of(history: &History) -> Self {
+        let mut labels = BTreeMap::<_, usize>::new();
+        for label in history.ops.iter().flat_map(labels_of) {
+            *labels.entry(label).or_default() += 1;
+        }
+        let labels = labels.into_iter().map(|(label, count)| (label.to_owned(), count));
+        let mut details: BTreeMap<_, _> = labels.collect();
+        for outage in &history.outages {
+            *details.entry(format!("fault {}", outage.name)).or_default() += 1;
+        }
+        let has_verdict = |op: &&Op| !matches!(op.outcome, Outcome::Retry(_) | Outcome::NoAnswer);
+        let commands = history.ops.iter().filter(|op| op.port.is_some());
+        let operations = commands.filter(has_verdict).count();
+        Self { faults: history.outages.len(), operations, details }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.faults += other.faults;
+        self.operations += other.operations;
+        for (label, count) in &other.details {
+            *self.details.entry(label.clone()).or_default() += count;
+        }
+    }
+
+    /// What is missing for the run to count.
+    pub fn gaps(&self) -> Vec<&'static str> {
+        let mut gaps: Vec<_> =
+            ESSENTIAL.into_iter().filter(|label| !self.details.contains_key(*label)).collect();
+        if self.faults == 0 {
+            gaps.push("faults");
+        }
+        if self.operations < self.faults * LEAST_OPERATIONS_PER_FAULT {
+            gaps.push("operations");
+        }
+        gaps
+    }
+}
+
+fn labels_of(op: &Op) -> Vec<&'static str> {
+    vec![match (op.call, &op.outcome) {
+        (Call::Acquire(request), Outcome::Granted(_)) => {
+            let mode = match request.mode {
+                Mode::Exclusive => "grants, exclusive",
+                Mode::Shared => "grants, shared",
+                Mode::Semaphore(_) => "grants, semaphore",
+            };
+            let patience = match request.patience {
+                Patience::Try => "grants by try",
+                Patience::Wait(_) => "grants by WAIT",
+                Patience::Queue(_) => "grants by QUEUE",
+            };
+            let watchdog = request.autorenew.map(|_| "grants with AUTORENEW");
+            return [mode, patience].into_iter().chain(watchdog).collect();
+        }
+        (Call::Reenter { .. }, Outcome::Number(_)) => "re-entries",
+        (Call::Renew { .. }, Outcome::Number(_)) => "renewals",
+        (Call::Check, Outcome::Number(_)) => "checks",
+        (Call::Release { .. }, Outcome::Number(_)) => "releases",
+        (Call::Write(_), Outcome::Number(_)) => "counter writes",
+        (Call::Write(_), Outcome::Fenced) => "counter writes stopped by their token",
+        (_, Outcome::NotHeld) => "holds found gone",
+        (_, Outcome::NoAnswer) => "commands without an answer",
+        (_, Outcome::Retry("GRACE")) => "refusals during a grace",
+        (_, Outcome::Retry("MOVED" | "ASK")) => "redirections",
+        _ => return Vec::new(),
+    }]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_counts_only_with_faults_enough_operations_and_every_kind_of_call() {
+        let details = ESSENTIAL.iter().map(|label| (label.to_string(), 1)).collect();
+        let mut tally = Tally { faults: 2, operations: 200, details };
+        assert_eq!(tally.gaps(), [""; 0]);
+        tally.operations -= 1;
+        tally.details.remove("grants by QUEUE");
+        assert_eq!(tally.gaps(), ["grants by QUEUE", "operations"]);
+        assert!(Tally::of(&History::default()).gaps().contains(&"faults"));
+    }
+}

@@ -1,0 +1,122 @@
+//! Calls as commands, and replies as outcomes, for DLOCK and for the `SET NX` lock.
+
+use crate::history::{Call, Mode, Outcome, Patience, Request};
+use dlock_harness::Reply;
+
+/// Errors that say "not here" or "not now".
+const PASSING: [&str; 10] = [
+    "ASK",
+    "CLUSTERDOWN",
+    "GRACE",
+    "LOADING",
+    "MOVED",
+    "NOREPLICAS",
+    "OOM",
+    "READONLY",
+    "TRYAGAIN",
+    "UNBLOCKED",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Dlock,
+    /// Has only exclusive holds without tokens, no waiting and no re-entry.
+    SetNx,
+}
+
+/// Whose command it is.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub key: &'a str,
+    pub owner: u64,
+    pub token: u64,
+}
+
+impl Protocol {
+    pub fn command(self, call: Call, caller: &Caller, channel: &str) -> Vec<String> {
+        match self {
+            Self::Dlock => words(&dlock_line(call, caller, channel)),
+            Self::SetNx => set_nx_command(call, caller),
+        }
+    }
+}
+
+fn words(line: &str) -> Vec<String> {
+    line.split_whitespace().map(String::from).collect()
+}
+
+fn dlock_line(call: Call, Caller { key, owner, token }: &Caller, channel: &str) -> String {
+    let (name, options) = match call {
+        Call::Acquire(request) => {
+            return format!("DLOCK.ACQUIRE {key} {owner} {}", acquire_options(request, channel));
+        }
+        Call::Reenter { lease } => ("REENTER", format!("LEASE {} DEPTH 2", lease.as_millis())),
+        Call::Renew { lease, autorenew } => {
+            ("RENEW", format!("{} {}", lease.as_millis(), if autorenew { "AUTORENEW" } else { "" }))
+        }
+        Call::Check => ("CHECK", String::new()),
+        Call::Release { depth } => ("RELEASE", format!("DEPTH {depth}")),
+        Call::Read | Call::Write(_) => unreachable!("the counter is not on a server"),
+    };
+    format!("DLOCK.{name} {key} {owner} {options} TOKEN {token}")
+}
+
+fn acquire_options(request: Request, channel: &str) -> String {
+    let mode = match request.mode {
+        Mode::Exclusive => String::new(),
+        Mode::Shared => "SHARED".into(),
+        Mode::Semaphore(limit) => format!("SHARED LIMIT {limit}"),
+    };
+    let patience = match request.patience {
+        Patience::Try => String::new(),
+        Patience::Wait(limit) => format!("WAIT {}", limit.as_millis()),
+        Patience::Queue(limit) => format!("QUEUE {} {channel}", limit.as_millis()),
+    };
+    let watchdog = request.autorenew.map(|cap| format!("MAXHOLD {} AUTORENEW", cap.as_millis()));
+    let (lease, watchdog) = (request.lease.as_millis(), watchdog.unwrap_or_default());
+    format!("{lease} {mode} {patience} {watchdog} IDEMPOTENT")
+}
+
+fn set_nx_command(call: Call, Caller { key, owner, .. }: &Caller) -> Vec<String> {
+    let (action, lease) = match call {
+        Call::Acquire(Request { lease, .. }) => {
+            return words(&format!("SET {key} {owner} NX PX {}", lease.as_millis()));
+        }
+        Call::Renew { lease, .. } => ("redis.call('PEXPIRE', KEYS[1], ARGV[2])", lease.as_millis()),
+        Call::Release { .. } => ("redis.call('DEL', KEYS[1])", 0),
+        other => unreachable!("a SET NX lock has no {other:?}"),
+    };
+    let script = format!(
+        "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return {{err = 'NOTHELD by you'}} end
+         {action} return tonumber(ARGV[2])"
+    );
+    [vec!["EVAL".into(), script], words(&format!("1 {key} {owner} {lease}"))].concat()
+}
+
+pub fn outcome_of_reply(call: Call, reply: &Reply) -> Outcome {
+    if let Some(code) = PASSING.into_iter().find(|code| reply.code() == Some(code)) {
+        return Outcome::Retry(code);
+    }
+    let acquiring = matches!(call, Call::Acquire(_));
+    match reply {
+        Reply::Int(token @ 0..) if acquiring => Outcome::Granted(Some(token.unsigned_abs())),
+        Reply::Int(number @ 0..) => Outcome::Number(number.unsigned_abs()),
+        Reply::Null if acquiring => Outcome::Busy,
+        _ if acquiring && *reply == "OK" => Outcome::Granted(None),
+        _ if !acquiring && matches!(reply.code(), Some("NOTHELD" | "WRONGDEPTH")) => {
+            Outcome::NotHeld
+        }
+        _ => Outcome::Unexpected(format!("{reply:?}")),
+    }
+}
+
+/// What the server published for a `QUEUE`.
+pub fn outcome_of_message(message: &str, Caller { key, owner, .. }: &Caller) -> Outcome {
+    let verdict = message.strip_suffix(&format!(" {owner} {key}")).and_then(|m| m.split_once(' '));
+    match verdict.map(|(token, verdict)| (token.parse(), verdict)) {
+        Some((Ok(token), "granted")) => Outcome::Granted(Some(token)),
+        Some((Ok(0), "timeout")) => Outcome::Busy,
+        Some((Ok(0), "retry")) => Outcome::Retry("retry"),
+        _ => Outcome::Unexpected(message.into()),
+    }
+}
