@@ -14,6 +14,8 @@ const REST: Millis = 1_000;
 pub struct Search {
     scan: Option<Scan>,
     next_scan_at: Time,
+    /// A lock went astray after the scan began, so the scan may have passed it.
+    scan_is_stale: bool,
 }
 
 struct Scan {
@@ -23,7 +25,7 @@ struct Scan {
 
 impl Default for Search {
     fn default() -> Self {
-        Self { scan: None, next_scan_at: Time::AT_ONCE }
+        Self { scan: None, next_scan_at: Time::AT_ONCE, scan_is_stale: false }
     }
 }
 
@@ -46,6 +48,7 @@ pub fn search_a_little(context: &Context, now: Time) {
     }
     if let Some(name) = shared.engine.pop_new_stray() {
         shared.search.next_scan_at = Time::AT_ONCE;
+        shared.search.scan_is_stale = shared.search.scan.is_some();
         drop(guard);
         return try_each_db(context, &name);
     }
@@ -53,7 +56,7 @@ pub fn search_a_little(context: &Context, now: Time) {
     drop(guard);
     let scan = advance(context, scan);
     let search = &mut state().search;
-    if scan.is_none() {
+    if scan.is_none() && !std::mem::take(&mut search.scan_is_stale) {
         search.next_scan_at = now.plus_ms(REST);
     }
     search.scan = scan;

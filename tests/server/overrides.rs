@@ -200,6 +200,18 @@ fn a_renamed_or_moved_hold_still_ends_with_its_lease() {
 }
 
 #[test]
+fn locks_renamed_while_a_scan_is_under_way_are_all_found() {
+    let (_server, mut conn) = start();
+    conn.ok("DEBUG POPULATE 50000");
+    for key in 0..20 {
+        conn.multi(&[&format!("DLOCK.ACQUIRE k{key} a 1"), &format!("RENAME k{key} new{key}")]);
+        conn.expect("DEBUG SLEEP 0.002");
+    }
+    dlock_harness::wait_until("every lease to end", || conn.call("DBSIZE") == 50_000);
+    assert_eq!(conn.stat("expiries"), 20);
+}
+
+#[test]
 fn a_renamed_hold_answers_to_its_new_name_at_once() {
     let (_server, mut conn) = start();
     for run in RUNNERS {
