@@ -54,7 +54,8 @@ test-matrix: ## Run the tests on Redis 7.0, the newest Redis 8 and Valkey 9
 	  --loadmodule target/release/libdlock.so | grep 'DLOCK needs Redis 7.0'
 
 VALGRIND = valgrind -q --error-markers=VALGRIND-ERROR,VALGRIND-END --leak-check=full \
-  --show-leak-kinds=definite --errors-for-leak-kinds=definite --child-silent-after-fork=yes
+  --show-leak-kinds=definite --errors-for-leak-kinds=definite --child-silent-after-fork=yes \
+  --read-inline-info=no --suppressions=$(CURDIR)/tests/valgrind.supp
 memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
 	@scripts/setup.sh valgrind
 	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test server -- $(ARGS)
