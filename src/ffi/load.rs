@@ -57,7 +57,7 @@ impl Loader<'_> {
         if self.is_valkey() {
             options |= VALKEY_HANDLES_SLOT_MIGRATION;
         }
-        // SAFETY: the context is live. The detached one is never freed.
+        // SAFETY: the context is live. The detached one lives as long as the module.
         unsafe {
             api!(RedisModule_SetModuleOptions)(self.context.0, options.cast_signed());
             DETACHED.store(api!(RedisModule_GetDetachedThreadSafeContext)(self.context.0), Relaxed);
@@ -100,5 +100,15 @@ pub unsafe extern "C" fn RedisModule_OnLoad(
         crate::load(&Loader { context: &Context(context), args })
             .inspect_err(|cause| log_warning(&format!("not loaded: {cause}")))
     });
-    if matches!(loaded, Some(Ok(()))) { OK } else { ERR }
+    if matches!(loaded, Some(Ok(()))) {
+        return OK;
+    }
+    // The server closes the library next, and may go on running.
+    drop(std::panic::take_hook());
+    let detached = DETACHED.swap(std::ptr::null_mut(), Relaxed);
+    if detached != context {
+        // SAFETY: `begin` made it, and nothing refers to it any more.
+        unsafe { api!(RedisModule_FreeThreadSafeContext)(detached) };
+    }
+    ERR
 }
