@@ -56,9 +56,11 @@ test-matrix: ## Run the tests on Redis 7.0, the newest Redis 8 and Valkey 9
 VALGRIND = valgrind -q --error-markers=VALGRIND-ERROR,VALGRIND-END --leak-check=full \
   --show-leak-kinds=definite --errors-for-leak-kinds=definite --child-silent-after-fork=yes \
   --read-inline-info=no --suppressions=$(CURDIR)/tests/valgrind.supp
+# These send too many commands for valgrind's pace, or run other languages' clients.
+TOO_SLOW = examples:: scale:: depth_stops_at_a_million memory_comes_back no_policy_lets
 memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
 	@scripts/setup.sh valgrind
-	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test server -- $(ARGS)
+	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test server -- $(TOO_SLOW:%=--skip %) $(ARGS)
 
 FUZZ_SECONDS ?= 600
 fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)

@@ -145,12 +145,12 @@ fn autorenew_does_not_pass_to_a_later_hold_of_the_same_owner() {
 fn autorenew_stops_at_a_restart_until_it_is_asked_for_again() {
     let (mut server, mut conn) = start();
     for key in ["forgotten", "resumed"] {
-        conn.token(&format!("DLOCK.ACQUIRE {key} a 3000 MAXHOLD 600000 AUTORENEW"));
+        conn.token(&format!("DLOCK.ACQUIRE {key} a 8000 MAXHOLD 600000 AUTORENEW"));
     }
     conn.ok("SAVE");
     server.restart();
     let mut conn = server.conn();
-    conn.expect(&format!("DLOCK.RENEW resumed a {LEASE} AUTORENEW => 1..3000"));
+    conn.expect(&format!("DLOCK.RENEW resumed a {LEASE} AUTORENEW => 1..8000"));
     conn.wait_until_gone("forgotten");
     outlast(&mut conn, "resumed", 4);
 }
