@@ -31,7 +31,7 @@ impl Command for Acquire {
         request.owner = owner_text.as_ref().map_or(request.owner, String::as_bytes);
 
         let client = context.client_id();
-        match server::write(context, call.key(), |turn| turn.acquire(&request, client))? {
+        match server::write(context, flags, call.key(), |turn| turn.acquire(&request, client))? {
             Acquired::Granted(token) => server::reply_granted(context, token, made_owner),
             Acquired::Waiting(ticket) if channel.is_none() => {
                 server::block(context, ticket, made_owner)?

@@ -11,8 +11,10 @@ impl Command for Cancel {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let owner = request::cancel(call.after_key())?;
-        Source::require_primary(call.context.flags())?;
-        let had_place = server::write(call.context, call.key(), |turn| Ok(turn.cancel(owner)))?;
+        let flags = call.context.flags();
+        Source::require_primary(flags)?;
+        let had_place =
+            server::write(call.context, flags, call.key(), |turn| Ok(turn.cancel(owner)))?;
         call.context.reply_integer(had_place.into());
         Ok(())
     }

@@ -14,14 +14,20 @@ impl Command for Apply {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let elapsed = match Source::of(call.context, call.context.flags()) {
+        let flags = call.context.flags();
+        let elapsed = match Source::of(call.context, flags) {
             Source::Client => return Err(Refusal::Misuse(INTERNAL)),
             Source::Stream => Elapsed::Nothing,
             Source::Aof => Elapsed::ByWallClock,
         };
         let record = call.argv[2].bytes();
         let replayed =
-            server::write(call.context, call.key(), |turn| Ok(turn.replay(record, elapsed)))?;
+            server::write(
+                call.context,
+                flags,
+                call.key(),
+                |turn| Ok(turn.replay(record, elapsed)),
+            )?;
         if let Err(damage) = replayed {
             // Nobody reads the reply.
             log_warning(&format!("a replayed lock was refused: {damage}"));

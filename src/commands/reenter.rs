@@ -11,8 +11,9 @@ impl Command for Reenter {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let request = request::reenter(call.after_key())?;
-        Source::require_primary(call.context.flags())?;
-        let depth = server::write(call.context, call.key(), |turn| turn.reenter(&request))?;
+        let flags = call.context.flags();
+        Source::require_primary(flags)?;
+        let depth = server::write(call.context, flags, call.key(), |turn| turn.reenter(&request))?;
         call.context.reply_integer(depth.into());
         Ok(())
     }

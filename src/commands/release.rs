@@ -16,7 +16,7 @@ impl Command for Release {
         if !is_replay {
             Source::require_primary(flags)?;
         }
-        let depth = server::write(call.context, call.key(), |turn| {
+        let depth = server::write(call.context, flags, call.key(), |turn| {
             if is_replay {
                 turn.replay_release(request.claim.owner);
                 return Ok(0);

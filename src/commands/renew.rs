@@ -14,7 +14,8 @@ impl Command for Renew {
         let (flags, client) = (call.context.flags(), call.context.client_id());
         request::forbid(request.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
         Source::require_primary(flags)?;
-        let ms_left = server::write(call.context, call.key(), |turn| turn.renew(&request, client))?;
+        let ms_left =
+            server::write(call.context, flags, call.key(), |turn| turn.renew(&request, client))?;
         call.context.reply_integer(ms_left);
         Ok(())
     }

@@ -130,6 +130,13 @@ impl Flags {
         self.has(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
     }
 
+    /// A primary outside a cluster, with no AOF and no snapshot being written or loaded.
+    pub fn is_lone_primary(self) -> bool {
+        let busy =
+            self.has(raw::REDISMODULE_CTX_FLAGS_AOF | raw::REDISMODULE_CTX_FLAGS_ACTIVE_CHILD);
+        self.is_primary() && !self.is_cluster() && !self.is_loading() && !busy
+    }
+
     /// The command came from the primary, or from the source of a slot migration.
     pub fn is_replicated(self) -> bool {
         self.has(raw::REDISMODULE_CTX_FLAGS_REPLICATED)

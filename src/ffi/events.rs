@@ -21,6 +21,8 @@ pub enum ServerEvent<'a> {
     Demoted,
     LoadingStarted(LoadSource),
     LoadingEnded,
+    /// A fork, or a step in writing an RDB or AOF.
+    Snapshot,
     /// One database, or all.
     Flushed(Option<u32>),
     /// `SWAPDB`, or a step of an atomic slot migration.
@@ -55,6 +57,8 @@ impl Loader<'_> {
         for id in [
             raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
             raw::REDISMODULE_EVENT_LOADING,
+            raw::REDISMODULE_EVENT_PERSISTENCE,
+            raw::REDISMODULE_EVENT_FORK_CHILD,
             raw::REDISMODULE_EVENT_FLUSHDB,
             raw::REDISMODULE_EVENT_SWAPDB,
             raw::REDISMODULE_EVENT_CLIENT_CHANGE,
@@ -121,6 +125,9 @@ unsafe extern "C" fn on_server_event<H: EventHandler>(
         }
         (raw::REDISMODULE_EVENT_SWAPDB | REDIS_SLOT_MIGRATION | VALKEY_SLOT_MIGRATION, _) => {
             ServerEvent::KeysMoved
+        }
+        (raw::REDISMODULE_EVENT_PERSISTENCE | raw::REDISMODULE_EVENT_FORK_CHILD, _) => {
+            ServerEvent::Snapshot
         }
         _ => return,
     };

@@ -1,7 +1,7 @@
-//! The module's section of `INFO`.
+//! `INFO`: the module's section, and the server's.
 
 use super::guard::guard;
-use super::{Loader, OK};
+use super::{Context, Loader, OK};
 use redis_module::raw::RedisModuleInfoCtx;
 use std::ffi::{CStr, c_int};
 
@@ -37,4 +37,21 @@ extern "C" fn on_info<S: InfoSource>(section: *mut RedisModuleInfoCtx, for_crash
             S::fill(&InfoSection(section));
         }
     });
+}
+
+/// Integer fields of one section of the server's `INFO`. It may call [`InfoSource::fill`].
+pub fn server_info<const N: usize>(section: &CStr, fields: [&CStr; N]) -> [Option<i64>; N] {
+    let context = Context::detached().0;
+    // SAFETY: the context is live, the names end in NUL, and the data is freed after its last use.
+    unsafe {
+        let data = api!(RedisModule_GetServerInfo)(context, section.as_ptr());
+        let values = fields.map(|field| {
+            let mut status = OK;
+            let value =
+                api!(RedisModule_ServerInfoGetFieldSigned)(data, field.as_ptr(), &raw mut status);
+            (status == OK).then_some(value)
+        });
+        api!(RedisModule_FreeServerInfo)(context, data);
+        values
+    }
 }

@@ -43,7 +43,7 @@ pub use context::{Context, Flags, log_notice, log_warning};
 pub use data_type::{DataType, Digest, Handle};
 pub use events::{EventHandler, LoadSource, ServerEvent};
 pub use guard::{INTERNAL_ERROR, guard};
-pub use info::{InfoSection, InfoSource};
+pub use info::{InfoSection, InfoSource, server_info};
 pub use key::{Content, Key};
 pub use load::{Loader, on_main_thread};
 pub use scan::Cursor;

@@ -1,7 +1,7 @@
 //! Opening a key for the rules, and carrying out what they decide.
 
 use super::state::{state, update};
-use super::{APPLY, clock, inject_panic, waiting};
+use super::{APPLY, audience, clock, inject_panic, waiting};
 use crate::ffi::{Content, Context, Flags, Handle, INTERNAL_ERROR, Key, Str, guard};
 use dlock_core::{Effect, Engine, Event, Journal, LockId, Name, Refusal, Turn, View};
 
@@ -57,6 +57,7 @@ pub fn read<T>(
 #[inline]
 pub fn write<T>(
     context: &Context,
+    flags: Flags,
     key: Str<'_>,
     rule: impl FnOnce(&mut Turn<'_>) -> Result<T, Refusal>,
 ) -> Result<T, Refusal> {
@@ -64,6 +65,7 @@ pub fn write<T>(
     let id = lock_in(&open)?;
     let name = Name { db: context.db(), key: key.bytes() };
     decide(context, key, Some(open), |engine, journal| {
+        journal.skip_records = audience::is_absent(flags);
         rule(&mut engine.turn(name, id, clock::now(), journal))
     })
     .unwrap_or(Err(Refusal::Misuse(INTERNAL_ERROR)))

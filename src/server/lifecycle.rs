@@ -1,7 +1,7 @@
 //! Roles, loading, flushes, evictions and closed connections.
 
 use super::state::update;
-use super::{clock, reclaim, timer};
+use super::{audience, clock, reclaim, timer};
 use crate::ffi::{EventHandler, ServerEvent, log_notice};
 use dlock_core::Name;
 
@@ -9,7 +9,16 @@ pub struct Lifecycle;
 
 impl EventHandler for Lifecycle {
     fn on_event(event: ServerEvent<'_>) {
+        match event {
+            ServerEvent::Cron => audience::on_cron(),
+            ServerEvent::Snapshot
+            | ServerEvent::Promoted
+            | ServerEvent::Demoted
+            | ServerEvent::LoadingStarted(_) => audience::may_appear(),
+            _ => {}
+        }
         update(|state| match event {
+            ServerEvent::Snapshot => {}
             ServerEvent::Cron => timer::on_cron(state),
             ServerEvent::ClientClosed(client) => state.engine.client_closed(client),
             ServerEvent::Promoted => {

@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod audience;
 mod clock;
 mod lifecycle;
 mod metrics;

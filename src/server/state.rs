@@ -13,6 +13,8 @@ pub struct Global {
     pub freed: Mutex<Vec<LockId>>,
     /// The timer is calling its own probe command.
     pub probing: AtomicBool,
+    /// The last cron tick found no replica and no backlog, and neither can have come since.
+    pub no_replication: AtomicBool,
 }
 
 pub struct State {
@@ -34,6 +36,7 @@ lazy_static! {
         }),
         freed: Mutex::default(),
         probing: AtomicBool::new(false),
+        no_replication: AtomicBool::new(false),
     };
 }
 

@@ -5,6 +5,7 @@ mod sample;
 mod support;
 mod workload;
 
+mod audience;
 mod bad_input;
 mod clocks;
 mod cluster;

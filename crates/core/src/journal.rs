@@ -45,6 +45,8 @@ pub struct Journal {
     pub created: Option<LockId>,
     /// A hold has changed, which `WATCH` and client-side caches must hear.
     pub modified: bool,
+    /// Set beforehand if nobody would read the effects. Each is then [`Effect::Verbatim`].
+    pub skip_records: bool,
     pub events: SmallVec<[Event; 16]>,
     pub wakes: Vec<(Box<Waiter>, Outcome)>,
     /// Parts of `records`; `None` stands for the command itself.
@@ -80,6 +82,9 @@ impl Journal {
     }
 
     fn replicate(&mut self, write: impl FnOnce(&mut Buffer)) {
+        if self.skip_records {
+            return self.replicate_command();
+        }
         let start = self.records.len();
         write(&mut self.records);
         self.effects.push(Some(start..self.records.len()));
