@@ -5,7 +5,8 @@ PREFIX ?= /usr/local
 BUILT = $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
-.PHONY: fuzz memcheck help setup module command build install dist demo run test-build test test-matrix lint lint-examples
+.PHONY: help setup module command build install dist demo run test-build test test-matrix \
+  memcheck fuzz bench faults lint lint-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -68,12 +69,10 @@ fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo
 	  $(CARGO) +nightly fuzz run $$target -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
 	done
 
-.PHONY: bench
 bench: setup module ## Measure DLOCK beside other locks; ARGS=--help lists the options
 	@scripts/setup.sh valgrind
 	$(CARGO) run --release --locked -p dlock-bench -- $(ARGS)
 
-.PHONY: faults
 faults: setup module ## Inject faults under load and check the history: DURATION=4m SEED=n
 	$(CARGO) build --release --locked -p dlock-clockshim
 	$(CARGO) run --release --locked -p dlock-faults -- \
