@@ -137,7 +137,7 @@ impl Builder {
     }
 }
 
-/// Killed on drop, which panics if the log shows a crash.
+/// Killed on drop, which panics if the log shows a crash, and prints the log of a failing test.
 pub struct Server {
     builder: Builder,
     dir: TempDir,
@@ -331,6 +331,7 @@ impl Drop for Server {
         match self.crash_report() {
             Some(log) if thread::panicking() => eprintln!("the server crashed:\n{log}"),
             Some(log) => panic!("the server crashed:\n{log}"),
+            None if thread::panicking() => eprintln!("port {}:\n{}", self.port(), self.log()),
             None => {}
         }
     }
