@@ -31,12 +31,16 @@ impl Cluster {
             wait_until("the replica to meet its primary", || replica.conn().call(&order) == "OK");
             replica.wait_for_link();
         }
+        // Gossip marks a node as a replica before it says whose, and until then its primary
+        // ignores its `CLUSTER FAILOVER`.
+        let replicas: Vec<_> =
+            (0..count - shards).map(|primary| format!("slave {}", cluster.id(primary))).collect();
         for mut conn in cluster.nodes.iter().map(Server::conn) {
             wait_until("every node to know its peers", || {
                 let view = conn.call("CLUSTER NODES").text();
                 view.lines().count() == count
                     && !view.contains("handshake")
-                    && view.matches("slave ").count() == count - shards
+                    && replicas.iter().all(|replica| view.contains(replica))
             });
         }
         cluster.wait_until_up();
