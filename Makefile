@@ -66,7 +66,7 @@ memcheck: test-build ## Run the server tests with every server under valgrind; A
 FUZZ_SECONDS ?= 600
 fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)
 	@set -e; for target in arguments records; do \
-	  $(CARGO) +nightly fuzz run $$target -- -dict=fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
+	  $(CARGO) +nightly fuzz run --fuzz-dir tools/fuzz $$target -- -dict=tools/fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
 	done
 
 bench: setup module ## Measure DLOCK beside other locks; ARGS=--help lists the options
@@ -82,7 +82,7 @@ lint: lint-examples ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
+	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
 	shellcheck scripts/*.sh .ci/run examples/run
 
 lint-examples: ## Lint and type-check the Python and JavaScript examples

@@ -23,7 +23,7 @@ repl-diskless-sync-delay 0
 ";
 
 pub fn project_root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("crates/harness is two deep")
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("tools/harness is two deep")
 }
 
 pub fn module_path() -> PathBuf {
