@@ -24,10 +24,11 @@ const fn version_part(digits: &str) -> i32 {
 }
 
 fn load(loader: &ffi::Loader<'_>) -> Result<(), String> {
-    let [major, minor, patch] = loader.server_version();
-    if major < 7 {
+    // Older servers crash on some calls that the module makes, and overstate what `WAIT` covers.
+    let version @ [major, minor, patch] = ffi::server_version();
+    if version < [7, 0, 12] {
         return Err(format!(
-            "DLOCK needs Redis 7.0 or later, or Valkey, and this server is {major}.{minor}.{patch}"
+            "DLOCK needs Redis 7.0.12 or later, or Valkey, and this server is {major}.{minor}.{patch}"
         ));
     }
     if let Some(arg) = loader.args.first() {
@@ -42,6 +43,7 @@ fn load(loader: &ffi::Loader<'_>) -> Result<(), String> {
     loader.add_commands(commands::TABLE, NAME)?;
     loader.add_data_type::<server::LockType>()?;
     loader.subscribe::<server::Lifecycle>()?;
+    loader.on_timer(server::on_timer);
     loader.add_info::<server::Metrics>();
     if !loader.context.notifications_are_on() {
         ffi::log_warning(

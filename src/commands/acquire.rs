@@ -1,7 +1,8 @@
 //! `DLOCK.ACQUIRE`.
 
+use super::source::require_primary;
 use crate::ffi::{Call, Command};
-use crate::server::{self, Source};
+use crate::server;
 use dlock_core::request::{self, ANY_OWNER, forbid};
 use dlock_core::{Acquired, Refusal};
 use uuid::Uuid;
@@ -23,7 +24,7 @@ impl Command for Acquire {
         if channel.is_some_and(|channel| !context.may_publish(channel)) {
             return Err(Refusal::NoChannelAccess);
         }
-        Source::require_primary(flags)?;
+        require_primary(flags)?;
         request.wait = request.wait.filter(|_| flags.may_block());
 
         let made_owner = (request.owner == ANY_OWNER).then(Uuid::new_v4);
@@ -31,13 +32,18 @@ impl Command for Acquire {
         request.owner = owner_text.as_ref().map_or(request.owner, String::as_bytes);
 
         let client = context.client_id();
-        match server::write(context, flags, call.key(), |turn| turn.acquire(&request, client))? {
-            Acquired::Granted(token) => server::reply_granted(context, token, made_owner),
-            Acquired::Waiting(ticket) if channel.is_none() => {
-                server::block(context, ticket, made_owner)?
+        let respond = |acquired| {
+            match acquired {
+                Acquired::Granted(token) | Acquired::Resent(token) => {
+                    server::reply_granted(context, token, made_owner)
+                }
+                Acquired::Waiting(waiter) if channel.is_none() => {
+                    server::block(context, waiter, made_owner)?
+                }
+                Acquired::Waiting(_) | Acquired::Busy => context.reply_null(),
             }
-            Acquired::Waiting(_) | Acquired::Busy => context.reply_null(),
-        }
-        Ok(())
+            Ok(())
+        };
+        server::write(context, call.key(), |it| it.acquire(&request, client), respond)
     }
 }

@@ -1,7 +1,8 @@
 //! `DLOCK.CANCEL`.
 
+use super::source::require_primary;
 use crate::ffi::{Call, Command};
-use crate::server::{self, Source};
+use crate::server;
 use dlock_core::{Refusal, request};
 
 pub struct Cancel;
@@ -11,11 +12,12 @@ impl Command for Cancel {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let owner = request::cancel(call.after_key())?;
-        let flags = call.context.flags();
-        Source::require_primary(flags)?;
-        let had_place =
-            server::write(call.context, flags, call.key(), |turn| Ok(turn.cancel(owner)))?;
-        call.context.reply_integer(had_place.into());
-        Ok(())
+        require_primary(call.context.flags())?;
+        server::write(
+            call.context,
+            call.key(),
+            |it| Ok(it.cancel(owner)),
+            super::integer(call.context),
+        )
     }
 }

@@ -1,10 +1,11 @@
 //! `DLOCK.APPLY` and `DLOCK.PROBE`, which no ordinary client may send.
 
+use super::source::Source;
 use crate::ffi::{Call, Command, log_warning};
-use crate::server::{self, Source};
-use dlock_core::Refusal;
-use dlock_core::format::Elapsed;
+use crate::server;
+use dlock_core::codec::{Damage, Elapsed};
 use dlock_core::request::forbid;
+use dlock_core::{Refusal, shown};
 
 const INTERNAL: &str = "this command is internal to DLOCK, and clients may not send it";
 
@@ -21,20 +22,18 @@ impl Command for Apply {
             Source::Aof => Elapsed::ByWallClock,
         };
         let record = call.argv[2].bytes();
-        let replayed =
-            server::write(
-                call.context,
-                flags,
-                call.key(),
-                |turn| Ok(turn.replay(record, elapsed)),
-            )?;
-        if let Err(damage) = replayed {
-            // Nobody reads the reply.
-            log_warning(&format!("a replayed lock was refused: {damage}"));
-            return Err(Refusal::Misuse("the record is damaged or of a newer format"));
-        }
-        call.context.reply_ok();
-        Ok(())
+        let respond = |replayed: Result<(), Damage>| {
+            if let Err(damage) = replayed {
+                // Nobody reads the reply.
+                log_warning(&format!(
+                    "the lock '{}' cannot be read, so nobody is granted it until you DEL it: {damage}",
+                    shown(call.key().bytes()),
+                ));
+            }
+            call.context.reply_ok();
+            Ok(())
+        };
+        server::write(call.context, call.key(), |it| Ok(it.replay(0, record, elapsed)), respond)
     }
 }
 

@@ -1,7 +1,8 @@
 //! `DLOCK.REENTER`.
 
+use super::source::require_primary;
 use crate::ffi::{Call, Command};
-use crate::server::{self, Source};
+use crate::server;
 use dlock_core::{Refusal, request};
 
 pub struct Reenter;
@@ -11,10 +12,12 @@ impl Command for Reenter {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let request = request::reenter(call.after_key())?;
-        let flags = call.context.flags();
-        Source::require_primary(flags)?;
-        let depth = server::write(call.context, flags, call.key(), |turn| turn.reenter(&request))?;
-        call.context.reply_integer(depth.into());
-        Ok(())
+        require_primary(call.context.flags())?;
+        server::write(
+            call.context,
+            call.key(),
+            |it| it.reenter(&request),
+            super::integer(call.context),
+        )
     }
 }

@@ -1,8 +1,9 @@
 //! `DLOCK.RELEASE`.
 
+use super::source::{Source, require_primary};
 use crate::ffi::{Call, Command};
-use crate::server::{self, Source};
-use dlock_core::{Refusal, request};
+use crate::server;
+use dlock_core::{Refusal, Transaction, request};
 
 pub struct Release;
 
@@ -14,16 +15,15 @@ impl Command for Release {
         let flags = call.context.flags();
         let is_replay = Source::of(call.context, flags) != Source::Client;
         if !is_replay {
-            Source::require_primary(flags)?;
+            require_primary(flags)?;
         }
-        let depth = server::write(call.context, flags, call.key(), |turn| {
+        let rule = |transaction: &mut Transaction<'_, '_>| {
             if is_replay {
-                turn.replay_release(request.claim.owner);
+                transaction.replay_release(request.claim.owner);
                 return Ok(0);
             }
-            turn.release(&request)
-        })?;
-        call.context.reply_integer(depth.into());
-        Ok(())
+            transaction.release(&request)
+        };
+        server::write(call.context, call.key(), rule, super::integer(call.context))
     }
 }

@@ -1,7 +1,8 @@
 //! `DLOCK.RENEW`.
 
+use super::source::require_primary;
 use crate::ffi::{Call, Command};
-use crate::server::{self, Source};
+use crate::server;
 use dlock_core::{Refusal, request};
 
 pub struct Renew;
@@ -13,10 +14,12 @@ impl Command for Renew {
         let request = request::renew(call.after_key())?;
         let (flags, client) = (call.context.flags(), call.context.client_id());
         request::forbid(request.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
-        Source::require_primary(flags)?;
-        let ms_left =
-            server::write(call.context, flags, call.key(), |turn| turn.renew(&request, client))?;
-        call.context.reply_integer(ms_left);
-        Ok(())
+        require_primary(flags)?;
+        server::write(
+            call.context,
+            call.key(),
+            |it| it.renew(&request, client),
+            super::integer(call.context),
+        )
     }
 }

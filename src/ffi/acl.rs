@@ -1,35 +1,60 @@
-//! Channel permissions.
-//!
-//! The `getchannels-api` flag would have the server check them, but Redis 8.8 then takes a
-//! command's channels for its keys, in ACLs and in cluster routing alike.
+//! What users may do.
 
-use super::{Context, OK, OwnedStr};
-use redis_module::raw;
+use super::{Context, OK, OwnedStr, Str};
+use redis_module::raw::{self, RedisModuleUser};
+
+struct User(*mut RedisModuleUser);
+
+impl User {
+    fn named(name: Str<'_>) -> Option<Self> {
+        // SAFETY: the name is live.
+        let user = unsafe { api!(RedisModule_GetModuleUserFromUserName)(name.0) };
+        (!user.is_null()).then(|| Self(user))
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours, and is not used again.
+        unsafe { api!(RedisModule_FreeModuleUser)(self.0) };
+    }
+}
 
 impl Context {
     /// Whether the calling connection's user may publish on `channel`. `ACL LOG` shows a refusal.
+    ///
+    /// The `getchannels-api` flag would have the server check this, but Redis 8.8 then takes a
+    /// command's channels for its keys, in ACLs and in cluster routing alike.
     pub fn may_publish(&self, channel: &[u8]) -> bool {
         const PUBLISH: i32 = raw::REDISMODULE_CMD_CHANNEL_PUBLISH.cast_signed();
         const REASON: u32 = raw::RedisModuleACLLogEntryReason_REDISMODULE_ACL_LOG_CHANNEL;
         let channel = OwnedStr::new(channel);
-        // SAFETY: the context is live. The name and the user are checked for null, and freed once.
+        // SAFETY: the context is live. The name is checked for null, and freed once.
         unsafe {
             let name = api!(RedisModule_GetClientUserNameById)(self.0, self.client_id());
             if name.is_null() {
                 return false;
             }
-            let user = api!(RedisModule_GetModuleUserFromUserName)(name);
+            let user = User::named(Str::new(name));
             api!(RedisModule_FreeString)(self.0, name);
-            if user.is_null() {
-                return false;
-            }
+            let Some(user) = user else { return false };
             let allowed =
-                api!(RedisModule_ACLCheckChannelPermissions)(user, channel.get().0, PUBLISH) == OK;
+                api!(RedisModule_ACLCheckChannelPermissions)(user.0, channel.get().0, PUBLISH)
+                    == OK;
             if !allowed {
-                api!(RedisModule_ACLAddLogEntry)(self.0, user, channel.get().0, REASON);
+                api!(RedisModule_ACLAddLogEntry)(self.0, user.0, channel.get().0, REASON);
             }
-            api!(RedisModule_FreeModuleUser)(user);
             allowed
         }
     }
+}
+
+/// Whether the user `default` may run one of our commands, with a key and one more argument.
+pub fn default_user_may(command: [&[u8]; 3]) -> bool {
+    let words = command.map(OwnedStr::new);
+    let mut argv = words.each_ref().map(|word| word.get().0);
+    User::named(OwnedStr::new(b"default").get()).is_some_and(|user| {
+        // SAFETY: the user and the three strings are live.
+        unsafe { api!(RedisModule_ACLCheckCommandPermissions)(user.0, argv.as_mut_ptr(), 3) == OK }
+    })
 }

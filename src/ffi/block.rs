@@ -1,6 +1,7 @@
 //! Blocked clients.
 
 use super::guard::guard;
+use super::load::server_version;
 use super::{Context, OK};
 use redis_module::raw::{RedisModuleBlockedClient, RedisModuleCtx, RedisModuleString};
 use std::ffi::{c_int, c_void};
@@ -8,33 +9,30 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 pub trait BlockHandler {
-    type Answer;
+    type Answer: Send;
 
     fn reply(context: &Context, answer: &Self::Answer);
 
     /// The server ended the block by itself, perhaps after we did. Writing is not safe here.
-    fn disconnected(client: u64);
+    fn abandoned(client: u64);
 }
 
 /// The server frees its side when this is unblocked or dropped, which happens exactly once.
-pub struct Blocked<H: BlockHandler>(*mut RedisModuleBlockedClient, PhantomData<fn(H)>);
+pub struct Blocked<Answer>(*mut RedisModuleBlockedClient, PhantomData<fn(Answer)>);
 
 // SAFETY: the API allows unblocking from any thread, and that is all that a handle is used for.
-unsafe impl<H: BlockHandler> Send for Blocked<H> {}
+unsafe impl<Answer: Send> Send for Blocked<Answer> {}
 
-impl<H: BlockHandler> Blocked<H> {
+impl<Answer> Blocked<Answer> {
     /// Blocks the calling client with no time-out. The server's own follows the wall clock, and
     /// can race an unblock and lose the reply. `None` if the server will not block this client.
-    pub fn new(context: &Context) -> Option<Self> {
+    pub fn new<H: BlockHandler<Answer = Answer>>(context: &Context) -> Option<Self> {
+        // The callback allows CLIENT UNBLOCK, after which older servers may send no reply at all.
+        let on_unblock = (server_version() >= [7, 4, 0]).then_some(unblocked_by_operator::<H> as _);
         // SAFETY: the context is live, and the callbacks agree on the type of the private data.
         unsafe {
-            let handle = api!(RedisModule_BlockClient)(
-                context.0,
-                Some(reply::<H>),
-                None,
-                Some(free::<H>),
-                0,
-            );
+            let block = api!(RedisModule_BlockClient);
+            let handle = block(context.0, Some(reply::<H>), on_unblock, Some(free::<H>), 0);
             if handle.is_null() {
                 return None;
             }
@@ -43,14 +41,14 @@ impl<H: BlockHandler> Blocked<H> {
         }
     }
 
-    pub fn unblock(self, answer: H::Answer) {
+    pub fn unblock(self, answer: Answer) {
         let handle = std::mem::ManuallyDrop::new(self).0;
         // SAFETY: this is the handle's only unblock, and `free` takes the box back.
         unsafe { api!(RedisModule_UnblockClient)(handle, Box::into_raw(Box::new(answer)).cast()) };
     }
 }
 
-impl<H: BlockHandler> Drop for Blocked<H> {
+impl<Answer> Drop for Blocked<Answer> {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only unblock, and `reply` accepts null data.
         unsafe { api!(RedisModule_UnblockClient)(self.0, null_mut()) };
@@ -74,6 +72,16 @@ extern "C" fn reply<H: BlockHandler>(
     OK
 }
 
+/// An answer that is on its way still counts, so a client never gets null for a lock that it holds.
+extern "C" fn unblocked_by_operator<H: BlockHandler>(
+    context: *mut RedisModuleCtx,
+    argv: *mut *mut RedisModuleString,
+    argc: c_int,
+) -> c_int {
+    guard(|| H::abandoned(Context(context).client_id()));
+    reply::<H>(context, argv, argc)
+}
+
 unsafe extern "C" fn free<H: BlockHandler>(_: *mut RedisModuleCtx, answer: *mut c_void) {
     // SAFETY: the server calls this once, and only for the box from `unblock`.
     guard(|| drop(unsafe { Box::from_raw(answer.cast::<H::Answer>()) }));
@@ -83,5 +91,5 @@ extern "C" fn disconnected<H: BlockHandler>(
     context: *mut RedisModuleCtx,
     _: *mut RedisModuleBlockedClient,
 ) {
-    guard(|| H::disconnected(Context(context).client_id()));
+    guard(|| H::abandoned(Context(context).client_id()));
 }

@@ -9,6 +9,7 @@ use std::io;
 pub enum CallError {
     /// Another node of the cluster serves the key.
     Redirected,
+    NoSuchCommand,
     Other,
 }
 
@@ -45,9 +46,12 @@ impl Context {
             )
         };
         if reply.is_null() {
-            // EPERM, as the API documents it.
-            let redirected = io::Error::last_os_error().kind() == io::ErrorKind::PermissionDenied;
-            return Err(if redirected { CallError::Redirected } else { CallError::Other });
+            // EPERM and ENOENT, as the API documents them.
+            return Err(match io::Error::last_os_error().kind() {
+                io::ErrorKind::PermissionDenied => CallError::Redirected,
+                io::ErrorKind::NotFound => CallError::NoSuchCommand,
+                _ => CallError::Other,
+            });
         }
         // SAFETY: the reply is ours, and is not used again.
         unsafe { free(reply) };

@@ -1,6 +1,6 @@
 //! What the server lets a callback see and do.
 
-use super::{OK, Str};
+use super::Str;
 use redis_module::raw::{self, RedisModuleCtx};
 use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -32,12 +32,6 @@ impl Context {
     pub fn db(&self) -> u32 {
         // SAFETY: the context is live and has a client.
         unsafe { api!(RedisModule_GetSelectedDb)(self.0) }.cast_unsigned()
-    }
-
-    /// Says whether there is such a database. Not for a command: it would move the client.
-    pub fn select_db(&self, db: u32) -> bool {
-        // SAFETY: the context is live, and the server checks the number.
-        unsafe { api!(RedisModule_SelectDb)(self.0, db.cast_signed()) == OK }
     }
 
     pub fn db_is_empty(&self) -> bool {
@@ -130,11 +124,8 @@ impl Flags {
         self.has(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
     }
 
-    /// A primary outside a cluster, with no AOF and no snapshot being written or loaded.
-    pub fn is_lone_primary(self) -> bool {
-        let busy =
-            self.has(raw::REDISMODULE_CTX_FLAGS_AOF | raw::REDISMODULE_CTX_FLAGS_ACTIVE_CHILD);
-        self.is_primary() && !self.is_cluster() && !self.is_loading() && !busy
+    pub fn has_aof(self) -> bool {
+        self.has(raw::REDISMODULE_CTX_FLAGS_AOF)
     }
 
     /// The command came from the primary, or from the source of a slot migration.

@@ -98,7 +98,7 @@ impl Loader<'_> {
     }
 }
 
-/// Skips a value that [`super::Key::delete`] has emptied.
+/// Skips a value that [`super::WriteKey::delete`] has emptied.
 #[inline]
 fn with_handle<R>(value: *const c_void, work: impl FnOnce(Handle) -> R) -> Option<R> {
     let handle = Handle::from_value(value)?;

@@ -12,7 +12,8 @@ const VALKEY_SLOT_MIGRATION: u64 = 19;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LoadSource {
-    OwnFiles,
+    Rdb,
+    Aof,
     Primary,
 }
 
@@ -20,9 +21,11 @@ pub enum ServerEvent<'a> {
     Promoted,
     Demoted,
     LoadingStarted(LoadSource),
-    LoadingEnded,
-    /// A fork, or a step in writing an RDB or AOF.
-    Snapshot,
+    /// A key of any type has come from a snapshot, and not from a command.
+    KeyLoaded,
+    LoadingEnded {
+        succeeded: bool,
+    },
     /// One database, or all.
     Flushed(Option<u32>),
     /// `SWAPDB`, or a step of an atomic slot migration.
@@ -57,8 +60,6 @@ impl Loader<'_> {
         for id in [
             raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
             raw::REDISMODULE_EVENT_LOADING,
-            raw::REDISMODULE_EVENT_PERSISTENCE,
-            raw::REDISMODULE_EVENT_FORK_CHILD,
             raw::REDISMODULE_EVENT_FLUSHDB,
             raw::REDISMODULE_EVENT_SWAPDB,
             raw::REDISMODULE_EVENT_CLIENT_CHANGE,
@@ -69,13 +70,13 @@ impl Loader<'_> {
         // A server without atomic migration refuses this, and has no need of it.
         subscribe(if self.is_valkey() { VALKEY_SLOT_MIGRATION } else { REDIS_SLOT_MIGRATION });
         // Never the generic class: on Valkey 9.1 that makes MOVE of any key corrupt replicas.
-        let class = raw::REDISMODULE_NOTIFY_EVICTED;
+        let class = raw::REDISMODULE_NOTIFY_EVICTED | raw::REDISMODULE_NOTIFY_LOADED;
         // SAFETY: the context is live.
         let status = unsafe {
             api!(RedisModule_SubscribeToKeyspaceEvents)(
                 self.context.0,
                 class,
-                Some(on_eviction::<H>),
+                Some(on_key_event::<H>),
             )
         };
         require(status, "the server refused a keyspace subscription")
@@ -98,18 +99,24 @@ unsafe extern "C" fn on_server_event<H: EventHandler>(
             raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
             raw::REDISMODULE_EVENT_REPLROLECHANGED_NOW_REPLICA,
         ) => ServerEvent::Demoted,
-        (
-            raw::REDISMODULE_EVENT_LOADING,
-            raw::REDISMODULE_SUBEVENT_LOADING_RDB_START
-            | raw::REDISMODULE_SUBEVENT_LOADING_AOF_START,
-        ) => ServerEvent::LoadingStarted(LoadSource::OwnFiles),
-        (raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_SUBEVENT_LOADING_REPL_START) => {
-            ServerEvent::LoadingStarted(LoadSource::Primary)
-        }
-        (
-            raw::REDISMODULE_EVENT_LOADING,
-            raw::REDISMODULE_SUBEVENT_LOADING_ENDED | raw::REDISMODULE_SUBEVENT_LOADING_FAILED,
-        ) => ServerEvent::LoadingEnded,
+        (raw::REDISMODULE_EVENT_LOADING, _) => match subevent {
+            raw::REDISMODULE_SUBEVENT_LOADING_RDB_START => {
+                ServerEvent::LoadingStarted(LoadSource::Rdb)
+            }
+            raw::REDISMODULE_SUBEVENT_LOADING_AOF_START => {
+                ServerEvent::LoadingStarted(LoadSource::Aof)
+            }
+            raw::REDISMODULE_SUBEVENT_LOADING_REPL_START => {
+                ServerEvent::LoadingStarted(LoadSource::Primary)
+            }
+            raw::REDISMODULE_SUBEVENT_LOADING_ENDED => {
+                ServerEvent::LoadingEnded { succeeded: true }
+            }
+            raw::REDISMODULE_SUBEVENT_LOADING_FAILED => {
+                ServerEvent::LoadingEnded { succeeded: false }
+            }
+            _ => return,
+        },
         (raw::REDISMODULE_EVENT_FLUSHDB, raw::REDISMODULE_SUBEVENT_FLUSHDB_END) => {
             // SAFETY: the data of this event is this structure.
             ServerEvent::Flushed(
@@ -126,22 +133,24 @@ unsafe extern "C" fn on_server_event<H: EventHandler>(
         (raw::REDISMODULE_EVENT_SWAPDB | REDIS_SLOT_MIGRATION | VALKEY_SLOT_MIGRATION, _) => {
             ServerEvent::KeysMoved
         }
-        (raw::REDISMODULE_EVENT_PERSISTENCE | raw::REDISMODULE_EVENT_FORK_CHILD, _) => {
-            ServerEvent::Snapshot
-        }
         _ => return,
     };
     guard(|| H::on_event(event));
 }
 
-unsafe extern "C" fn on_eviction<H: EventHandler>(
+unsafe extern "C" fn on_key_event<H: EventHandler>(
     context: *mut RedisModuleCtx,
-    _: c_int,
+    class: c_int,
     _: *const c_char,
     key: *mut RedisModuleString,
 ) -> c_int {
     // SAFETY: the name is live during the callback.
     let key = unsafe { Str::new(key) };
-    guard(|| H::on_event(ServerEvent::Evicted { db: Context(context).db(), key: key.bytes() }));
+    guard(|| {
+        H::on_event(match class {
+            raw::REDISMODULE_NOTIFY_LOADED => ServerEvent::KeyLoaded,
+            _ => ServerEvent::Evicted { db: Context(context).db(), key: key.bytes() },
+        })
+    });
     OK
 }

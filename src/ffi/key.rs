@@ -1,10 +1,9 @@
 //! An open key.
 
 use super::data_type::registered_type;
-use super::{Context, Handle, Str};
+use super::{Context, Handle, OK, Str};
 use redis_module::raw::{self, RedisModuleKey};
 use std::ffi::c_int;
-use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 #[derive(Clone, Copy)]
@@ -14,24 +13,30 @@ pub enum Content {
     Other,
 }
 
-/// Null for a missing key that was opened to read, which the API accepts everywhere it is used.
-pub struct Key<'a>(*mut RedisModuleKey, PhantomData<&'a Context>);
+/// A key that is open for writing, whether or not it exists.
+pub struct WriteKey<'a> {
+    key: *mut RedisModuleKey,
+    name: Str<'a>,
+}
 
 impl Context {
     #[inline]
-    pub fn open_to_read<'a>(&'a self, name: Str<'a>) -> Key<'a> {
-        self.open(name, raw::REDISMODULE_READ)
+    pub fn content_of(&self, name: Str<'_>) -> Content {
+        // SAFETY: the context and the name are live. A missing key is null, which both calls accept.
+        unsafe {
+            let key =
+                api!(RedisModule_OpenKey)(self.0, name.0, raw::REDISMODULE_READ.cast_signed());
+            let content = content(key);
+            api!(RedisModule_CloseKey)(key);
+            content
+        }
     }
 
     #[inline]
-    pub fn open_to_write<'a>(&'a self, name: Str<'a>) -> Key<'a> {
-        self.open(name, raw::REDISMODULE_READ | raw::REDISMODULE_WRITE)
-    }
-
-    #[inline]
-    fn open<'a>(&'a self, name: Str<'a>, mode: u32) -> Key<'a> {
-        // SAFETY: the context and the name outlive the key.
-        Key(unsafe { api!(RedisModule_OpenKey)(self.0, name.0, mode.cast_signed()) }, PhantomData)
+    pub fn open_to_write<'a>(&'a self, name: Str<'a>) -> WriteKey<'a> {
+        const MODE: c_int = (raw::REDISMODULE_READ | raw::REDISMODULE_WRITE).cast_signed();
+        // SAFETY: the context and the name outlive the key, which in this mode is never null.
+        WriteKey { key: unsafe { api!(RedisModule_OpenKey)(self.0, name.0, MODE) }, name }
     }
 }
 
@@ -52,41 +57,44 @@ pub(super) unsafe fn content(key: *mut RedisModuleKey) -> Content {
     }
 }
 
-impl Key<'_> {
+impl<'a> WriteKey<'a> {
+    #[inline]
+    pub fn name(&self) -> Str<'a> {
+        self.name
+    }
+
     #[inline]
     pub fn content(&self) -> Content {
-        // SAFETY: the key is null or open.
-        unsafe { content(self.0) }
+        // SAFETY: the key is open.
+        unsafe { content(self.key) }
     }
 
     #[inline]
     pub fn store(&self, handle: Handle) {
-        // SAFETY: the key is open, and the server never reads through the value.
+        // SAFETY: the key is open for writing, and the server never reads through the value.
         unsafe {
-            api!(RedisModule_ModuleTypeSetValue)(self.0, registered_type(), handle.into_value())
+            api!(RedisModule_ModuleTypeSetValue)(self.key, registered_type(), handle.into_value())
         };
     }
 
     /// Deletes a value of ours with no call to [`super::DataType`], which is for outside causes.
+    /// Any other value stays.
     #[inline]
     pub fn delete(&self) {
         // SAFETY: the key is open, and each of our type's callbacks accepts a null value.
         unsafe {
-            api!(RedisModule_ModuleTypeReplaceValue)(
-                self.0,
-                registered_type(),
-                null_mut(),
-                null_mut(),
-            );
-            api!(RedisModule_DeleteKey)(self.0);
+            let replace = api!(RedisModule_ModuleTypeReplaceValue);
+            if replace(self.key, registered_type(), null_mut(), null_mut()) == OK {
+                api!(RedisModule_DeleteKey)(self.key);
+            }
         }
     }
 }
 
-impl Drop for Key<'_> {
+impl Drop for WriteKey<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the key is null or open, and is not used again.
-        unsafe { api!(RedisModule_CloseKey)(self.0) }
+        // SAFETY: the key is open, and is not used again.
+        unsafe { api!(RedisModule_CloseKey)(self.key) }
     }
 }

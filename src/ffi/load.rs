@@ -20,6 +20,14 @@ pub fn on_main_thread() -> bool {
     IS_MAIN_THREAD.get()
 }
 
+/// Major, minor and patch; zeros for a server too old to say.
+pub fn server_version() -> [u8; 3] {
+    // SAFETY: it takes no arguments.
+    let version = unsafe { optional_api!(RedisModule_GetServerVersion).map_or(0, |get| get()) };
+    let [_, major, minor, patch] = version.to_be_bytes();
+    [major, minor, patch]
+}
+
 /// What may be done only while the module loads.
 pub struct Loader<'a> {
     pub context: &'a Context,
@@ -27,15 +35,6 @@ pub struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// Major, minor and patch; zeros for a server too old to say.
-    pub fn server_version(&self) -> [u8; 3] {
-        // SAFETY: it takes no arguments.
-        let version =
-            unsafe { optional_api!(RedisModule_GetServerVersion).map_or(0, |version| version()) };
-        let [_, major, minor, patch] = version.to_be_bytes();
-        [major, minor, patch]
-    }
-
     pub(super) fn has_api(&self, name: &CStr) -> bool {
         let mut function: *mut c_void = std::ptr::null_mut();
         // SAFETY: the server writes at most one pointer, to `function`.
@@ -51,9 +50,11 @@ impl Loader<'_> {
         /// Without it Valkey refuses atomic slot migration. Redis needs no such flag.
         const VALKEY_HANDLES_SLOT_MIGRATION: u32 = 1 << 5;
         // With the first, a short RESTORE payload is an error rather than a crash. With the
-        // second, a refused command does not trip WATCH.
+        // second, a refused command does not trip WATCH. Without the third, the server would turn
+        // repl-diskless-load swapdb off for all of its data.
         let mut options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
-            | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED;
+            | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
+            | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
         if self.is_valkey() {
             options |= VALKEY_HANDLES_SLOT_MIGRATION;
         }

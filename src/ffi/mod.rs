@@ -34,6 +34,7 @@ mod scan;
 mod string;
 mod timer;
 
+pub use acl::default_user_may;
 pub use block::{BlockHandler, Blocked};
 pub use call::CallError;
 pub use clock::{monotonic_micros, wall_micros};
@@ -44,11 +45,11 @@ pub use data_type::{DataType, Digest, Handle};
 pub use events::{EventHandler, LoadSource, ServerEvent};
 pub use guard::{INTERNAL_ERROR, guard};
 pub use info::{InfoSection, InfoSource, server_info};
-pub use key::{Content, Key};
-pub use load::{Loader, on_main_thread};
+pub use key::{Content, WriteKey};
+pub use load::{Loader, on_main_thread, server_version};
 pub use scan::Cursor;
 pub use string::{OwnedStr, Str};
-pub use timer::{Timer, TimerHandler};
+pub use timer::{TimerContext, TimerKind, add_timer, set_alarm};
 
 use std::ffi::c_int;
 

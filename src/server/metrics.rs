@@ -16,6 +16,8 @@ impl InfoSource for Metrics {
         for (name, value) in [
             (c"holds", engine.hold_count() as u64),
             (c"waiters", engine.waiter_count() as u64),
+            (c"evicted_locks", engine.eviction_count() as u64),
+            (c"evicted_bytes", engine.eviction_bytes() as u64),
             (c"grace_left_ms", engine.grace_ms_left(clock::time())),
             (c"grants", stats.grants),
             (c"contended_grants", stats.contended_grants),

@@ -1,32 +1,46 @@
 //! What the rules' decisions do to the server, and what the server's life does to the rules.
+//!
+//! The groups below go from the bottom up, and no file uses one from a later group.
 
+// Plain parts.
 mod access;
-mod apply;
-mod audience;
+mod alarm;
 mod clock;
-mod lifecycle;
-mod metrics;
-mod reclaim;
-mod settings;
+mod outbox;
+mod pace;
+
+// What holds them.
 mod state;
-mod storage;
-mod strays;
-mod timer;
+
+// What acts on it.
+mod reclaim;
+mod search;
 mod waiting;
 
+// What runs the rules.
+mod executor;
+
+// What the server calls.
+mod lifecycle;
+mod metrics;
+mod settings;
+mod storage;
+mod worker;
+
 pub use access::is_probing;
-pub use apply::{Source, read, write};
+pub use executor::{read, write};
 pub use lifecycle::Lifecycle;
 pub use metrics::Metrics;
 pub use settings::SETTINGS;
 pub use storage::LockType;
 pub use waiting::{block, reply_granted};
+pub use worker::on_timer;
 
 use std::ffi::CStr;
 
 /// Carries a record to replicas and the AOF. Stored data names it, so the name is for ever.
 pub const APPLY: &CStr = c"dlock.apply";
-/// A write command that does nothing, for the timer to learn whether it may write.
+/// A write command that does nothing, for the worker to learn whether it may write.
 pub const PROBE: &CStr = c"dlock.probe";
 
 /// Nothing in a normal build. It lets a test see what a bug of ours would do.

@@ -1,16 +1,19 @@
 //! Giving back the memory of locks that the server has freed.
 
-use super::state::{GLOBAL, state};
+use super::state::state;
 use crate::ffi::on_main_thread;
 use dlock_core::LockId;
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const LOCKS_AT_ONCE: usize = 256;
-/// More entries than this take about a millisecond to drop.
+/// More holds than this take about a millisecond to drop.
 const LARGE: usize = 10_000;
 
+/// Locks that a background thread has freed. It is all that such threads touch.
+static FREED: Mutex<Vec<LockId>> = Mutex::new(Vec::new());
+
 fn freed() -> MutexGuard<'static, Vec<LockId>> {
-    GLOBAL.freed.lock().unwrap_or_else(PoisonError::into_inner)
+    FREED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn on_freed(id: LockId) {
@@ -22,8 +25,8 @@ pub fn is_pending() -> bool {
     !freed().is_empty()
 }
 
-/// Takes back a few of the locks that background threads freed. Says whether there were any.
-pub fn some() -> bool {
+/// Takes back a few of the locks that background threads freed.
+pub fn some() {
     let batch = {
         let mut freed = freed();
         match freed.len().checked_sub(LOCKS_AT_ONCE) {
@@ -31,21 +34,13 @@ pub fn some() -> bool {
             _ => std::mem::take(&mut *freed),
         }
     };
-    batch.iter().copied().for_each(forget);
-    !batch.is_empty()
+    batch.into_iter().for_each(forget);
 }
 
 fn forget(id: LockId) {
     let lock = state().engine.freed(id);
-    if let Some(lock) = lock {
-        let holds = lock.hold_count();
-        drop_without_stalling(lock, holds);
-    }
-}
-
-pub fn drop_without_stalling(garbage: impl Send + 'static, entries: usize) {
-    if entries > LARGE {
+    if let Some(lock) = lock.filter(|lock| lock.hold_count() > LARGE) {
         // If no thread can be had, the closure is dropped here, which does the same job.
-        let _ = std::thread::Builder::new().name("dlock_free".into()).spawn(move || drop(garbage));
+        let _ = std::thread::Builder::new().name("dlock_free".into()).spawn(move || drop(lock));
     }
 }

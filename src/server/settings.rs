@@ -1,7 +1,6 @@
 //! The `dlock.*` settings.
 
 use super::state::state;
-use super::timer;
 use crate::ffi::NumericSetting;
 use dlock_core::Settings;
 use dlock_core::limits::MAX_DURATION;
@@ -32,10 +31,5 @@ fn current() -> Settings {
 }
 
 fn configure(settings: Settings) {
-    let mut state = state();
-    state.engine.configure(settings);
-    // While the module loads there are none, and a timer would outlive a load that fails.
-    if state.engine.waiter_count() > 0 {
-        timer::keep_ahead(&mut state);
-    }
+    state().engine.configure(settings);
 }

@@ -1,63 +1,89 @@
 //! The module's global state.
 
-use super::{clock, strays, timer, waiting};
-use crate::ffi::LoadSource;
-use dlock_core::{Engine, LockId};
+use super::alarm::Alarm;
+use super::clock;
+use super::outbox::Outbox;
+use super::pace::Pace;
+use crate::ffi::{Cursor, LoadSource};
+use dlock_core::{Engine, Priority, Time};
 use lazy_static::lazy_static;
-use std::sync::atomic::AtomicBool;
+use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, TryLockError};
-
-pub struct Global {
-    state: Mutex<State>,
-    /// Locks that a background thread has freed. It is all that such threads touch.
-    pub freed: Mutex<Vec<LockId>>,
-    /// The timer is calling its own probe command.
-    pub probing: AtomicBool,
-    /// The last cron tick found no replica and no backlog, and neither can have come since.
-    pub no_replication: AtomicBool,
-}
 
 pub struct State {
     pub engine: Engine,
-    pub alarm: timer::Alarm,
-    pub mail: waiting::Mail,
-    pub search: strays::Search,
+    pub outbox: Outbox,
+    pub alarm: Alarm,
+    pub pace: Pace,
+    /// Work on keys waits until then: for a pause to end, or on a replica for ever.
+    pub writes_from: Time,
+    /// The database and the cursor of the scan for moved locks.
+    pub scan: Option<(u32, Cursor)>,
     pub loading: Option<LoadSource>,
 }
 
-lazy_static! {
-    pub static ref GLOBAL: Global = Global {
-        state: Mutex::new(State {
-            engine: Engine::new(clock::time()),
-            alarm: timer::Alarm::default(),
-            mail: waiting::Mail::default(),
-            search: strays::Search::default(),
-            loading: None,
-        }),
-        freed: Mutex::default(),
-        probing: AtomicBool::new(false),
-        no_replication: AtomicBool::new(false),
-    };
+impl State {
+    #[inline]
+    pub fn due(&self, priority: Priority) -> Time {
+        match priority {
+            Priority::Keyless if self.outbox.has_messages() => Time::AT_ONCE,
+            Priority::Keyless => self.engine.next_due(priority),
+            _ => self.engine.next_due(priority).max(self.writes_from),
+        }
+    }
+
+    #[inline]
+    pub fn next_due(&self) -> Time {
+        Priority::ALL.into_iter().fold(Time::NEVER, |due, priority| due.min(self.due(priority)))
+    }
 }
+
+lazy_static! {
+    static ref STATE: Mutex<State> = Mutex::new(State {
+        engine: Engine::new(clock::time()),
+        outbox: Outbox::default(),
+        alarm: Alarm::default(),
+        pace: Pace::default(),
+        writes_from: Time::AT_ONCE,
+        scan: None,
+        loading: None,
+    });
+}
+
+/// When it is dropped, it makes sure that the worker runs in time for whatever has changed.
+pub struct StateGuard(MutexGuard<'static, State>);
 
 /// Never hold this while opening or deleting a key, notifying, publishing or running a command:
 /// each of those can call back into the module.
 #[inline]
-pub fn state() -> MutexGuard<'static, State> {
-    match GLOBAL.state.try_lock() {
+pub fn state() -> StateGuard {
+    StateGuard(match STATE.try_lock() {
         Ok(state) => state,
         // A panic concerns one lock. Refusing all the others would do more harm.
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
         // The server runs one callback at a time, so waiting would be waiting for ourselves.
         Err(TryLockError::WouldBlock) => panic!("the module was re-entered"),
+    })
+}
+
+impl Deref for StateGuard {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0
     }
 }
 
-/// Changes the state, then makes sure that the timer fires in time for it.
-#[inline]
-pub fn update<T>(change: impl FnOnce(&mut State) -> T) -> T {
-    let mut state = state();
-    let result = change(&mut state);
-    timer::keep_ahead(&mut state);
-    result
+impl DerefMut for StateGuard {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
+impl Drop for StateGuard {
+    #[inline]
+    fn drop(&mut self) {
+        let due = self.next_due();
+        self.alarm.keep_ahead_of(due);
+    }
 }

@@ -1,9 +1,9 @@
 //! The `dlock-key` type: RDB, `DUMP`, AOF rewrite, and keys lost to other commands.
 
-use super::state::{state, update};
+use super::state::state;
 use super::{APPLY, clock, inject_panic, reclaim};
 use crate::ffi::{DataType, Digest, Flags, Handle, LoadSource, guard, log_warning};
-use dlock_core::format::{self, Damage};
+use dlock_core::codec::{self, Damage};
 use dlock_core::{Lock, LockId, Name, Origin};
 use std::ffi::{CStr, c_int};
 
@@ -15,42 +15,43 @@ fn with_lock<T>(Handle(id): Handle, read: impl FnOnce(&Lock) -> T) -> T {
 
 impl DataType for LockType {
     const NAME: &'static CStr = c"dlock-key";
-    const ENCODING_VERSION: c_int = format::VERSION as c_int;
+    const ENCODING_VERSION: c_int = codec::VERSION as c_int;
     const REWRITE_COMMAND: &'static CStr = APPLY;
 
     fn load(db: u32, key: &[u8], record: &[u8], encoding_version: c_int) -> Option<Handle> {
-        update(|state| {
-            let origin = match state.loading {
-                Some(LoadSource::OwnFiles) => Origin::Restart,
-                None if Flags::of_server().is_primary() => Origin::Client,
-                Some(LoadSource::Primary) | None => Origin::Replication,
-            };
-            // The server passes on any version without a check.
-            let loaded = if (1..=Self::ENCODING_VERSION).contains(&encoding_version) {
-                state.engine.load(Name { db, key }, record, origin, clock::now())
-            } else {
-                Err(Damage::UnknownVersion(encoding_version.try_into().unwrap_or(u8::MAX)))
-            };
-            let loaded = loaded
-                .inspect_err(|damage| log_warning(&format!("a stored lock was refused: {damage}")));
-            loaded.ok().map(|LockId(id)| Handle(id))
-        })
+        let mut state = state();
+        let origin = match state.loading {
+            Some(LoadSource::Rdb) => Origin::Rdb,
+            Some(LoadSource::Aof) => Origin::Aof,
+            None if Flags::of_server().is_primary() => Origin::Client,
+            Some(LoadSource::Primary) | None => Origin::Replication,
+        };
+        // The server passes on any version without a check.
+        let loaded = if (1..=Self::ENCODING_VERSION).contains(&encoding_version) {
+            state.engine.load(Name { db, key }, record, origin, clock::now())
+        } else {
+            Err(Damage::UnknownVersion(encoding_version.try_into().unwrap_or(u8::MAX)))
+        };
+        let loaded = loaded
+            .inspect_err(|damage| log_warning(&format!("a stored lock was refused: {damage}")));
+        loaded.ok().map(|LockId(id)| Handle(id))
     }
 
     fn save(handle: Handle, write: impl FnOnce(&[u8])) {
         let record = guard(|| {
             with_lock(handle, |lock| {
                 inject_panic(|| lock.name().key);
-                format::record_of(lock, clock::now())
+                codec::record_of(lock.mode(), lock.holds(), clock::now())
             })
         });
         // To write nothing after a panic would make the whole file unreadable.
-        write(&record.unwrap_or_else(|| format::ended_record(clock::now())));
+        write(&record.unwrap_or_else(|| codec::ended_record(clock::now())));
     }
 
     fn rewrite(handle: Handle, mut emit: impl FnMut(&[u8])) {
         with_lock(handle, |lock| {
-            format::records_of(lock, clock::now()).for_each(|record| emit(&record))
+            codec::records_of(lock.mode(), lock.holds(), clock::now())
+                .for_each(|record| emit(&record))
         });
     }
 
@@ -78,13 +79,8 @@ impl DataType for LockType {
 
     fn unlinked(Handle(id): Handle, db: u32, key: &[u8]) {
         let flags = Flags::of_server();
-        update(|state| {
-            state.engine.unlinked(
-                LockId(id),
-                Name { db, key },
-                flags.is_primary() && !flags.is_loading(),
-            )
-        });
+        let on_primary = flags.is_primary() && !flags.is_loading();
+        state().engine.unlinked(LockId(id), Name { db, key }, on_primary);
     }
 
     fn freed(Handle(id): Handle) {

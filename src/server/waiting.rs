@@ -1,89 +1,46 @@
 //! Telling waiters how their wait ended: by reply for `WAIT`, by message for `QUEUE`.
 
-use super::state::{state, update};
+use super::clock;
+use super::outbox::{Answer, BlockedWait, Message};
+use super::state::state;
 use crate::ffi::{BlockHandler, Blocked, Context, OwnedStr};
-use dlock_core::{ClientId, Outcome, Refusal, Ticket, Token, Waiter};
-use std::collections::{BTreeMap, VecDeque};
+use dlock_core::{ClientId, Outcome, Refusal, Token, WaiterId, Wake};
 use uuid::Uuid;
 
-/// The messages published in one go. The timer sends the rest.
+/// The messages published in one go. The worker sends the rest.
 const MESSAGES_AT_ONCE: usize = 256;
 
-#[derive(Default)]
-pub struct Mail {
-    blocked: BTreeMap<ClientId, Block>,
-    unpublished: VecDeque<Message>,
-}
-
-struct Block {
-    client: Blocked<Wait>,
-    ticket: Ticket,
-    made_owner: Option<Uuid>,
-}
-
-struct Message {
-    channel: Box<[u8]>,
-    text: Vec<u8>,
-}
-
-impl Mail {
-    pub fn has_unpublished(&self) -> bool {
-        !self.unpublished.is_empty()
-    }
-
-    fn post(&mut self, waiter: Waiter, outcome: Outcome) {
-        let Some(channel) = waiter.channel else {
-            if let Some(block) = self.blocked.remove(&waiter.client) {
-                block.client.unblock((outcome, block.made_owner));
-            }
-            return;
-        };
-        let (token, word) = match outcome {
-            Outcome::Granted(token) => (token, "granted"),
-            Outcome::TimedOut => (0, "timeout"),
-            Outcome::Cancelled => (0, "cancelled"),
-            Outcome::WrongType => (0, "wrongtype"),
-            Outcome::Moved | Outcome::Demoted => (0, "retry"),
-            Outcome::Superseded => return,
-        };
-        let text =
-            [format!("{token} {word} ").as_bytes(), &waiter.owner, b" ", waiter.name.get().key]
-                .concat();
-        self.unpublished.push_back(Message { channel, text });
-    }
-}
-
-/// Blocks the calling client until the wait with this ticket ends.
-pub fn block(context: &Context, ticket: Ticket, made_owner: Option<Uuid>) -> Result<(), Refusal> {
-    let id = context.client_id();
-    let Some(client) = Blocked::new(context) else {
-        update(|state| state.engine.wait_abandoned(ticket, id));
+/// Blocks the calling client until its wait ends.
+pub fn block(context: &Context, waiter: WaiterId, made_owner: Option<Uuid>) -> Result<(), Refusal> {
+    let client = context.client_id();
+    let Some(connection) = Blocked::new::<Wait>(context) else {
+        state().engine.wait_abandoned(waiter, client, clock::time());
         return Err(Refusal::Misuse(
             "this server cannot block a subscribed connection: use QUEUE, or WAIT on another",
         ));
     };
-    state().mail.blocked.insert(id, Block { client, ticket, made_owner });
+    state().outbox.blocked.insert(client, BlockedWait { connection, waiter, made_owner });
     Ok(())
 }
 
-pub fn deliver(context: &Context, wakes: &mut Vec<(Box<Waiter>, Outcome)>) {
+pub fn deliver(context: &Context, wakes: &mut Vec<Wake>) {
     let has_messages = {
-        let mail = &mut state().mail;
-        wakes.drain(..).for_each(|(waiter, outcome)| mail.post(*waiter, outcome));
-        mail.has_unpublished()
+        let outbox = &mut state().outbox;
+        wakes.drain(..).for_each(|wake| outbox.post(wake));
+        outbox.has_messages()
     };
-    if has_messages {
-        // On 7.0 a message to the calling connection would land inside the reply to EXEC.
-        if !context.flags().in_multi() {
-            publish_some(context);
-        }
-        update(|_| ());
+    // On 7.0 a message to the calling connection would land inside the reply to EXEC.
+    if has_messages && !context.flags().in_multi() {
+        publish_some(context);
     }
 }
 
-pub fn publish_some(context: &Context) {
-    for _ in 0..MESSAGES_AT_ONCE {
-        let Some(Message { channel, text }) = state().mail.unpublished.pop_front() else { return };
+fn publish_some(context: &Context) {
+    let batch: Vec<_> = {
+        let messages = &mut state().outbox.messages;
+        messages.drain(..messages.len().min(MESSAGES_AT_ONCE)).collect()
+    };
+    for Message { channel, text } in batch {
         context.publish(OwnedStr::new(&channel).get(), OwnedStr::new(&text).get());
     }
 }
@@ -100,9 +57,9 @@ pub fn reply_granted(context: &Context, token: Token, made_owner: Option<Uuid>) 
 struct Wait;
 
 impl BlockHandler for Wait {
-    type Answer = (Outcome, Option<Uuid>);
+    type Answer = Answer;
 
-    fn reply(context: &Context, &(outcome, made_owner): &Self::Answer) {
+    fn reply(context: &Context, &Answer { outcome, made_owner }: &Answer) {
         match outcome {
             Outcome::Granted(token) => reply_granted(context, token, made_owner),
             Outcome::TimedOut | Outcome::Cancelled | Outcome::Superseded => context.reply_null(),
@@ -115,11 +72,10 @@ impl BlockHandler for Wait {
         }
     }
 
-    fn disconnected(client: ClientId) {
-        update(|state| {
-            if let Some(block) = state.mail.blocked.remove(&client) {
-                state.engine.wait_abandoned(block.ticket, client);
-            }
-        });
+    fn abandoned(client: ClientId) {
+        let mut state = state();
+        if let Some(wait) = state.outbox.blocked.remove(&client) {
+            state.engine.wait_abandoned(wait.waiter, client, clock::time());
+        }
     }
 }

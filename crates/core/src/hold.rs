@@ -1,4 +1,4 @@
-//! One owner's grip on one lock.
+//! One owner's share in one lock.
 
 use crate::{Millis, Time, Token};
 
@@ -43,9 +43,19 @@ impl Hold {
         self.cap.map_or(Time::NEVER, |cap| self.granted_at.plus_ms(cap))
     }
 
-    /// Never shortens the lease.
+    /// With a new lease. Never shortens the old one.
     pub fn extended(self, lease: Millis, now: Time) -> Self {
-        let ends_at = now.plus_ms(lease).min(self.capped_at()).max(self.ends_at);
-        Self { lease, ends_at, ..self }
+        Self { lease, ..self.lasting(lease, now) }
+    }
+
+    /// Lasts at least `span` from now, within its cap.
+    pub(crate) fn lasting(self, span: Millis, now: Time) -> Self {
+        Self { ends_at: now.plus_ms(span).min(self.capped_at()).max(self.ends_at), ..self }
+    }
+
+    pub(crate) fn older_by(self, micros: u64) -> Self {
+        let [granted_at, ends_at] =
+            [self.granted_at, self.ends_at].map(|at| at.minus_micros(micros));
+        Self { granted_at, ends_at, ..self }
     }
 }

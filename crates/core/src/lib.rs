@@ -1,38 +1,32 @@
 //! The rules of a lock: holds, queues, deadlines, tokens, grace and the stored format.
 //!
-//! Nothing here knows of Redis or reads a clock. The caller says what a key holds and what time
-//! it is, and gets back a [`Journal`] of what to do about it. docs/design.md has the invariants.
+//! Nothing here knows of Redis or reads a clock. The caller says what some keys hold and what time
+//! it is, and gets back the [`Effects`] to carry out. docs/design.md has the words and invariants.
 
 #![forbid(unsafe_code)]
 
-mod engine;
-pub mod format;
-mod grace;
+mod change;
+pub mod codec;
+mod effects;
 mod hold;
-mod journal;
+mod ids;
 pub mod limits;
-mod lock;
 mod name;
 mod packed;
-mod queue;
-mod receipts;
 mod refusal;
 pub mod request;
-mod table;
+mod rules;
+mod schedule;
+mod state;
 mod time;
-mod tokens;
-mod watchdog;
 
-pub use engine::{Acquired, Engine, Found, Origin, Settings, Stats, Task, Turn, View};
+pub use change::Change;
+pub use effects::{Effects, Event, Listener, OpenKey, Outcome, Replication, Wake};
 pub use hold::{Hold, Mode};
-pub use journal::{Effect, Event, Journal, Outcome};
-pub use lock::Lock;
+pub use ids::{ClientId, LockId, Token, WaiterId};
 pub use name::{Name, OwnedName};
-pub use queue::{Ticket, Waiter};
-pub use refusal::Refusal;
-pub use table::LockId;
+pub use refusal::{Refusal, shown};
+pub use rules::{Acquired, Obstacle, Origin, Step, Task, Transaction, View};
+pub use schedule::Priority;
+pub use state::{Engine, Lock, Settings, Stats, Waiter};
 pub use time::{Millis, Now, Time};
-pub use tokens::Token;
-
-/// A connection, as the server numbers them.
-pub type ClientId = u64;

@@ -11,4 +11,8 @@ pub const MAX_TOKEN: Token = (1 << 53) - 1;
 /// How many final releases are remembered for the sake of resends.
 pub const REMEMBERED_RELEASES: usize = 65_536;
 /// The holds that one command may end or grant in passing. The timer does the rest.
-pub const STEPS_PER_TURN: usize = 256;
+pub const STEPS_PER_TRANSACTION: usize = 256;
+/// `AUTORENEW` treats a shorter lease as this long, which bounds the rate of its writes.
+pub const SHORTEST_AUTORENEW: Millis = 100;
+/// Holds a lock whose record could not be read.
+pub const UNREADABLE_OWNER: &[u8] = b"dlock:unreadable";

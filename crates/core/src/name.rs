@@ -1,5 +1,6 @@
 //! Where a lock lives: a database and a key.
 
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -15,6 +16,9 @@ pub struct OwnedName {
     db: u32,
     key: Arc<[u8]>,
 }
+
+/// The keys of one request, each once: the first that was given, and then the others in byte order.
+pub type Names = SmallVec<[OwnedName; 1]>;
 
 impl OwnedName {
     pub fn get(&self) -> Name<'_> {
@@ -42,10 +46,6 @@ impl<T> ByName<T> {
         self.0.is_empty()
     }
 
-    pub fn len(&self) -> usize {
-        self.0.values().map(BTreeMap::len).sum()
-    }
-
     pub fn get(&self, name: Name<'_>) -> Option<&T> {
         self.0.get(&name.db)?.get(name.key)
     }
@@ -65,14 +65,6 @@ impl<T> ByName<T> {
             self.0.remove(&name.db);
         }
         value
-    }
-
-    /// Splits off one database, or all of them.
-    pub fn take(&mut self, db: Option<u32>) -> Self {
-        match db {
-            Some(db) => Self(self.0.remove_entry(&db).into_iter().collect()),
-            None => std::mem::take(self),
-        }
     }
 
     /// The first name past `cursor`, or the very first.

@@ -37,17 +37,17 @@ pub enum Refusal {
     QueueFull {
         most: u64,
     },
+    TooManyEvictions,
     WrongType,
     ReadOnly,
     NoChannelAccess,
 }
 
-impl Refusal {
-    pub(crate) fn unknown_option(word: &[u8]) -> Self {
-        const SHOWN_BYTES: usize = 40;
-        let more = if word.len() > SHOWN_BYTES { "..." } else { "" };
-        Self::UnknownOption(format!("{}{more}", word[..word.len().min(SHOWN_BYTES)].escape_ascii()))
-    }
+/// A client's bytes as they may appear in an error or a log: escaped, and cut to length.
+pub fn shown(bytes: &[u8]) -> String {
+    const SHOWN_BYTES: usize = 40;
+    let more = if bytes.len() > SHOWN_BYTES { "..." } else { "" };
+    format!("{}{more}", bytes[..bytes.len().min(SHOWN_BYTES)].escape_ascii())
 }
 
 impl fmt::Display for Refusal {
@@ -99,6 +99,10 @@ impl fmt::Display for Refusal {
             Self::QueueFull { most } => {
                 write!(out, "QUEUEFULL this server has reached dlock.max-waiters, which is {most}")
             }
+            Self::TooManyEvictions => write!(
+                out,
+                "OOM the server has evicted too many held locks to take more: raise maxmemory, or use a maxmemory-policy that spares them"
+            ),
             Self::WrongType => {
                 write!(out, "WRONGTYPE Operation against a key holding the wrong kind of value")
             }

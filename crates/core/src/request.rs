@@ -1,7 +1,7 @@
 //! The arguments of each command, parsed and within limits. Parsing starts after the key.
 
 use crate::limits::{MAX_DEPTH, MAX_DURATION, MAX_OWNER_BYTES, MAX_TOKEN};
-use crate::{Millis, Mode, Refusal, Token};
+use crate::{Millis, Mode, Refusal, Token, shown};
 
 /// What a grant is to look like, whether it comes now or after a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct Acquire<'a> {
     pub owner: &'a [u8],
     pub terms: Terms,
     pub wait: Option<Wait<'a>>,
+    /// How long the place is kept while nobody listens.
+    pub keep: Option<Millis>,
     pub idempotent: bool,
 }
 
@@ -101,6 +103,7 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
         owner,
         terms: Terms { mode, limit, lease, cap, autorenew },
         wait: wait.or(queue),
+        keep: None,
         idempotent,
     })
 }
@@ -189,7 +192,7 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Args<I> {
     fn option(&mut self, known: &[&'static str]) -> Parsed<Option<&'static str>> {
         let Some(word) = self.rest.next() else { return Ok(None) };
         let index = known.iter().position(|name| word.eq_ignore_ascii_case(name.as_bytes()));
-        let index = index.ok_or_else(|| Refusal::unknown_option(word))?;
+        let index = index.ok_or_else(|| Refusal::UnknownOption(shown(word)))?;
         if self.seen & 1 << index != 0 {
             return Err(Refusal::RepeatedOption(known[index]));
         }

@@ -2,21 +2,21 @@
 
 #![no_main]
 
-use dlock_core::format::{self, Elapsed};
-use dlock_core::{Engine, Journal, Name, Now, Origin, Time};
+use dlock_core::codec::{self, Elapsed};
+use dlock_core::{Effects, Engine, Name, Now, OpenKey, Origin, Time};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let now = Now { time: Time(5_000_000), wall_micros: 1_800_000_000_000_000 };
     let name = Name { db: 0, key: b"key" };
     // The trailer is added too, so that the fuzzer need not find it for every length.
     for record in [input, &[input, b"\xd1LCK"].concat()] {
-        for origin in [Origin::Restart, Origin::Replication, Origin::Client] {
+        for origin in [Origin::Rdb, Origin::Aof, Origin::Replication, Origin::Client] {
             let mut engine = Engine::new(Time(0));
             let id = engine.load(name, record, origin, now).ok();
             if let Some(lock) = id.and_then(|id| engine.lock(id)) {
                 let mut copy = Engine::new(Time(0));
                 let id = copy
-                    .load(name, &format::record_of(lock, now), origin, now)
+                    .load(name, &codec::record_of(lock.mode(), lock.holds(), now), origin, now)
                     .expect("our own record");
                 let live = |lock: &dlock_core::Lock| {
                     let holds = lock.holds().filter(|(_, hold)| hold.is_live(now.time));
@@ -27,8 +27,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                 assert_eq!(live(copy.lock(id).expect("just loaded")), live(lock));
             }
             let replayed = engine
-                .turn(name, id, now, &mut Journal::default())
-                .replay(record, Elapsed::ByWallClock);
+                .transaction(0, &mut [OpenKey::new(name.key, id)], now, &mut Effects::default())
+                .replay(0, record, Elapsed::ByWallClock);
             assert!(replayed.is_ok() || id.is_none());
         }
     }

@@ -9,10 +9,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-/// Runs `work` in a copy of this process. Call it before any thread is started.
+/// Runs `work` in a copy of this process. It is an error once a thread has been started.
 pub fn fork_with<T>(shared: T, work: impl FnOnce(T)) -> io::Result<(Pid, T)> {
-    // SAFETY: the only caller runs before the first thread is started, so the copy has no lock
-    // that a thread which it lacks was holding.
+    if num_threads::is_single_threaded() == Some(false) {
+        return Err(io::Error::other("a process with threads cannot fork safely"));
+    }
+    // SAFETY: there is no other thread, so the copy has no lock that a thread which it lacks held.
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok((child, shared)),
         ForkResult::Child => {

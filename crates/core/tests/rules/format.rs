@@ -1,9 +1,9 @@
 //! The stored format, byte for byte.
 
 use crate::host::{EPOCH_MICROS, at, name};
-use dlock_core::format::{self, Buffer, Damage, Elapsed, Record};
+use dlock_core::codec::{self, Damage, Elapsed};
 use dlock_core::limits::{MAX_DEPTH, MAX_DURATION, MAX_TOKEN};
-use dlock_core::{Engine, Hold, Mode, Now, Origin, Time};
+use dlock_core::{Change, Engine, Hold, Mode, Now, Origin, Time};
 
 /// As docs/format.md lays it out. It must open in every later release.
 const VERSION_1: &[u8] = b"\x01X\
@@ -27,9 +27,7 @@ const HOLD: Hold = Hold {
 };
 
 fn record(mode: Mode, holds: &[(&[u8], Hold)]) -> Vec<u8> {
-    let mut record = Buffer::new();
-    format::write_holds(&mut record, mode, holds.iter().copied(), at(2_000));
-    record.into_vec()
+    codec::record_of(mode, holds.iter().copied(), at(2_000)).into_vec()
 }
 
 fn load(record: &[u8], origin: Origin) -> Result<(), Damage> {
@@ -39,11 +37,11 @@ fn load(record: &[u8], origin: Origin) -> Result<(), Damage> {
 #[test]
 fn version_1_is_written_and_read_as_documented() {
     assert_eq!(record(Mode::Exclusive, &[(b"me", HOLD)]), VERSION_1);
-    let read = format::read(VERSION_1, at(2_000), Elapsed::Nothing);
-    assert_eq!(read, Ok(Record::Holds(Mode::Exclusive, vec![(b"me", HOLD)])));
+    let read = codec::read_changes(VERSION_1, at(2_000), Elapsed::Nothing);
+    assert_eq!(read, Ok(vec![Change::Put { mode: Mode::Exclusive, owner: b"me", hold: HOLD }]));
     assert_eq!(
-        format::read(b"\x01E\x02\x00me\xd1LCK", at(0), Elapsed::Nothing),
-        Ok(Record::End(b"me"))
+        codec::read_changes(b"\x01E\x02\x00me\xd1LCK", at(0), Elapsed::Nothing),
+        Ok(vec![Change::End { owner: b"me" }])
     );
 }
 
@@ -60,7 +58,7 @@ fn the_largest_values_survive_storage_and_memory() {
     };
     let (mut engine, owner) = (Engine::new(Time(0)), [0xff; 1_024]);
     let id = engine
-        .load(name("k"), &record(Mode::Shared, &[(&owner, hold)]), Origin::Restart, at(2_000))
+        .load(name("k"), &record(Mode::Shared, &[(&owner, hold)]), Origin::Rdb, at(2_000))
         .unwrap();
     assert_eq!(engine.lock(id).unwrap().holds().collect::<Vec<_>>(), [(&owner[..], hold)]);
 }
@@ -70,10 +68,9 @@ fn only_a_restart_counts_the_wall_clock_and_it_never_adds_time() {
     let left = |wall_ms: i64, elapsed| {
         let now =
             Now { time: Time(0), wall_micros: EPOCH_MICROS.saturating_add_signed(wall_ms * 1_000) };
-        let Ok(Record::Holds(_, holds)) = format::read(VERSION_1, now, elapsed) else {
-            panic!("no holds")
-        };
-        holds[0].1.ms_left(now.time)
+        let changes = codec::read_changes(VERSION_1, now, elapsed).unwrap();
+        let [Change::Put { hold, .. }] = changes[..] else { panic!("no hold") };
+        hold.ms_left(now.time)
     };
     assert_eq!(
         [-9_000, 3_000, 9_000].map(|wall| left(wall, Elapsed::ByWallClock)),
@@ -111,10 +108,10 @@ fn values_out_of_range_are_refused() {
         (b"\x01E\x02\x00me\xd1LCK".to_vec(), "kind"),
     ];
     for (record, field) in cases {
-        assert_eq!(load(&record, Origin::Restart), Err(Damage::Invalid(field)));
+        assert_eq!(load(&record, Origin::Rdb), Err(Damage::Invalid(field)));
     }
     assert_eq!(
-        load(&[b"\x02", &VERSION_1[1..]].concat(), Origin::Restart),
+        load(&[b"\x02", &VERSION_1[1..]].concat(), Origin::Rdb),
         Err(Damage::UnknownVersion(2))
     );
 }

@@ -1,6 +1,6 @@
 //! Keeps keys and a clock for an engine, as the module's server layer does.
 
-use dlock_core::format::Elapsed;
+use dlock_core::codec::{self, Elapsed};
 use dlock_core::*;
 use std::collections::BTreeMap;
 
@@ -18,15 +18,30 @@ pub fn text(bytes: &[u8]) -> String {
     String::from_utf8(bytes.to_vec()).unwrap()
 }
 
+/// One command of the replication stream.
+#[derive(Clone, Debug)]
+pub enum Command {
+    Apply(Vec<(String, Vec<u8>)>),
+    Release { key: String, owner: String },
+    Del(String),
+    Rename(String, String),
+    Restore(String, Vec<u8>),
+}
+
 pub struct Host {
     pub engine: Engine,
     pub keys: BTreeMap<String, LockId>,
     pub ms: u64,
+    pub is_primary: bool,
+    /// The timer may not write.
+    pub is_paused: bool,
     pub events: BTreeMap<String, Vec<Event>>,
     /// The key, the owner and the outcome.
     pub wakes: Vec<(String, String, Outcome)>,
+    /// What it has sent as a primary, unless `replica` took it.
+    pub stream: Vec<Command>,
     pub replicated_bytes: usize,
-    /// Is sent every effect.
+    /// Is sent every command at once.
     pub replica: Option<Box<Host>>,
 }
 
@@ -36,104 +51,208 @@ impl Host {
             engine: Engine::new(Time(0)),
             keys: BTreeMap::new(),
             ms: 0,
+            is_primary: true,
+            is_paused: false,
             events: BTreeMap::new(),
             wakes: Vec::new(),
+            stream: Vec::new(),
             replicated_bytes: 0,
             replica: None,
         }
     }
 
-    /// Runs a command such as `ACQUIRE key owner 100`, and renders its reply.
+    pub fn replica() -> Self {
+        Self { is_primary: false, ..Self::new() }
+    }
+
+    pub fn now(&self) -> Now {
+        at(self.ms)
+    }
+
+    /// Runs a command such as `ACQUIRE key owner 100`, and renders its reply. Several keys have
+    /// commas between them.
     pub fn call(&mut self, client: ClientId, line: &str) -> String {
+        self.call_with(client, line, |_| {})
+    }
+
+    pub fn call_with(
+        &mut self,
+        client: ClientId,
+        line: &str,
+        adjust: impl FnOnce(&mut request::Acquire<'_>),
+    ) -> String {
         let words: Vec<_> = line.split(' ').collect();
-        let (key, owner, args) =
-            (words[1], words[2], words[2..].iter().map(|word| word.as_bytes()));
+        let (owner, args) = (words[2], words[2..].iter().map(|word| word.as_bytes()));
+        let mut keys: Vec<_> = words[1].split(',').collect();
+        keys[1..].sort();
         let reply = match words[0] {
             "CHECK" => {
-                self.view(key).check(request::check(args).unwrap()).map(|left| left.to_string())
+                self.view(keys[0]).check(request::check(args).unwrap()).map(|left| left.to_string())
             }
-            command => self.write(key, owner, |turn| match command {
+            command => self.write(&keys, owner, |it| match command {
                 "ACQUIRE" => {
-                    turn.acquire(&request::acquire(args)?, client).map(|reply| match reply {
-                        Acquired::Granted(token) => format!("token {token}"),
+                    let mut request = request::acquire(args)?;
+                    adjust(&mut request);
+                    it.acquire(&request, client).map(|reply| match reply {
+                        Acquired::Granted(token) | Acquired::Resent(token) => {
+                            format!("token {token}")
+                        }
                         Acquired::Busy => "busy".into(),
                         Acquired::Waiting(_) => "waiting".into(),
                     })
                 }
-                "REENTER" => turn.reenter(&request::reenter(args)?).map(|depth| depth.to_string()),
-                "RENEW" => turn.renew(&request::renew(args)?, client).map(|left| left.to_string()),
-                "RELEASE" => turn.release(&request::release(args)?).map(|depth| depth.to_string()),
-                _ => Ok(turn.cancel(request::cancel(args)?).to_string()),
+                "REENTER" => it.reenter(&request::reenter(args)?).map(|depth| depth.to_string()),
+                "RENEW" => it.renew(&request::renew(args)?, client).map(|left| left.to_string()),
+                "RELEASE" => it.release(&request::release(args)?).map(|depth| depth.to_string()),
+                _ => Ok(it.cancel(request::cancel(args)?).to_string()),
             }),
         };
         reply.unwrap_or_else(|refusal| refusal.to_string().split(' ').next().unwrap().into())
     }
 
     pub fn view<'a>(&'a self, key: &'a str) -> View<'a> {
-        self.engine.view(name(key), self.keys.get(key).copied(), at(self.ms).time)
+        self.engine.view(name(key), self.keys.get(key).copied(), self.now().time)
     }
 
-    fn write<T>(&mut self, key: &str, owner: &str, rule: impl FnOnce(&mut Turn<'_>) -> T) -> T {
-        let (id, mut journal) = (self.keys.get(key).copied(), Journal::default());
-        let result = rule(&mut self.engine.turn(name(key), id, at(self.ms), &mut journal));
-        self.carry_out(key, owner, journal);
+    fn write<T>(
+        &mut self,
+        names: &[&str],
+        owner: &str,
+        rule: impl FnOnce(&mut Transaction<'_, '_>) -> T,
+    ) -> T {
+        let mut keys: Vec<_> = names
+            .iter()
+            .map(|&key| OpenKey::new(key.as_bytes(), self.keys.get(key).copied()))
+            .collect();
+        let (now, mut effects) = (self.now(), Effects::default());
+        let result = rule(&mut self.engine.transaction(0, &mut keys, now, &mut effects));
+        let mut records = Vec::new();
+        for (open, &key) in keys.iter_mut().zip(names) {
+            if open.deleted() {
+                self.keys.remove(key).unwrap();
+            }
+            if let Some(id) = open.created() {
+                assert_eq!(self.keys.insert(key.into(), id), None);
+            }
+            match open.finish() {
+                Some(Replication::Record(record)) => {
+                    self.replicated_bytes += record.len();
+                    records.push((key.into(), record.into()));
+                }
+                Some(Replication::Verbatim) => {
+                    self.send(Command::Release { key: key.into(), owner: owner.into() })
+                }
+                None => {}
+            }
+        }
+        if !records.is_empty() {
+            self.send(Command::Apply(records));
+        }
+        self.announce(names, effects);
         result
     }
 
-    fn carry_out(&mut self, key: &str, owner: &str, journal: Journal) {
-        if journal.deleted {
-            self.keys.remove(key).unwrap();
+    fn announce(&mut self, names: &[&str], effects: Effects) {
+        for (key, event) in effects.events {
+            self.events.entry(names[usize::from(key)].into()).or_default().push(event);
         }
-        if let Some(id) = journal.created {
-            assert_eq!(self.keys.insert(key.into(), id), None);
+        for wake in effects.wakes {
+            self.wakes.push((text(wake.names[0].get().key), text(&wake.owner), wake.outcome));
         }
-        for effect in journal.effects() {
-            if let Effect::Record(record) = effect {
-                self.replicated_bytes += record.len();
+    }
+
+    fn send(&mut self, command: Command) {
+        match &mut self.replica {
+            Some(replica) => {
+                replica.ms = self.ms;
+                replica.run(&command);
             }
-            let Some(replica) = &mut self.replica else { continue };
-            replica.ms = self.ms;
-            replica.write(key, owner, |turn| match effect {
-                Effect::Record(record) => turn.replay(record, Elapsed::Nothing).unwrap(),
-                Effect::Verbatim => turn.replay_release(owner.as_bytes()),
-            });
+            None if self.is_primary => self.stream.push(command),
+            None => {}
         }
-        if !journal.events.is_empty() {
-            self.events.entry(key.into()).or_default().extend(journal.events);
+    }
+
+    /// Runs a command from the primary, or one of the server's own from a client.
+    pub fn run(&mut self, command: &Command) {
+        match command {
+            Command::Apply(records) => {
+                for (key, record) in records {
+                    self.write(&[key], "", |it| it.replay(0, record, Elapsed::Nothing).unwrap());
+                }
+                return;
+            }
+            Command::Release { key, owner } => {
+                return self.write(&[key], owner, |it| it.replay_release(owner.as_bytes()));
+            }
+            Command::Del(key) => self.drop_key(key),
+            Command::Rename(from, to) => {
+                self.drop_key(to);
+                let id = self.keys.remove(from).unwrap();
+                self.engine.unlinked(id, name(from), self.is_primary);
+                self.keys.insert(to.clone(), id);
+            }
+            Command::Restore(key, record) => {
+                let origin = if self.is_primary { Origin::Client } else { Origin::Replication };
+                let id = self.engine.load(name(key), record, origin, self.now()).unwrap();
+                self.drop_key(key);
+                self.keys.insert(key.clone(), id);
+            }
         }
-        for (waiter, outcome) in journal.wakes {
-            self.wakes.push((text(waiter.name.get().key), text(&waiter.owner), outcome));
+        self.send(command.clone());
+    }
+
+    fn drop_key(&mut self, key: &str) {
+        if let Some(id) = self.keys.remove(key) {
+            self.engine.unlinked(id, name(key), self.is_primary);
+            self.engine.freed(id);
         }
+    }
+
+    pub fn delete(&mut self, key: &str, evicted: bool) {
+        self.run(&Command::Del(key.into()));
+        if evicted {
+            self.engine.evicted(name(key));
+        }
+    }
+
+    pub fn dump(&self, key: &str) -> Option<Vec<u8>> {
+        let lock = self.engine.lock(*self.keys.get(key)?).unwrap();
+        Some(codec::record_of(lock.mode(), lock.holds(), self.now()).into_vec())
+    }
+
+    pub fn next_due(&self) -> Time {
+        Priority::ALL.map(|priority| self.engine.next_due(priority)).into_iter().min().unwrap()
     }
 
     /// Does only what the engine says is due, so a deadline that it forgets stays undone.
     pub fn run_timer(&mut self) {
-        let now = at(self.ms);
-        while self.engine.next_chore_at() <= now.time {
-            let mut journal = Journal::default();
-            self.engine.do_chores(now.time, &mut journal);
-            self.carry_out("", "", journal);
-        }
-        while self.engine.next_task_at() <= now.time {
-            let Some(task) = self.engine.next_task(now.time) else { continue };
-            let (key, mut journal) = (text(task.name().key), Journal::default());
-            self.engine.perform(
-                &task,
-                Found::Usable(self.keys.get(&key).copied()),
-                now,
-                &mut journal,
-            );
-            self.carry_out(&key, "", journal);
-        }
+        while self.step() {}
     }
 
-    pub fn delete(&mut self, key: &str) {
-        if let Some(id) = self.keys.remove(key) {
-            self.engine.unlinked(id, name(key), self.replica.is_some());
-            self.engine.freed(id);
+    /// Does one job, if any is due.
+    pub fn step(&mut self) -> bool {
+        let (now, mut effects) = (self.now().time, Effects::default());
+        let allowed = if self.is_primary && !self.is_paused { Priority::ALL.len() } else { 1 };
+        let mut priorities = Priority::ALL.into_iter().take(allowed);
+        match priorities.find_map(|priority| self.engine.next_step(priority, now, &mut effects)) {
+            None => return false,
+            Some(Step::Done) => self.announce(&[], effects),
+            Some(Step::Open(task)) => {
+                let keys: Vec<_> = task.names().iter().map(|name| text(name.get().key)).collect();
+                let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+                self.write(&keys, "", |it| it.perform(&task));
+            }
+            Some(Step::Locate(missing, last)) => {
+                if let Some(&id) = self.keys.get(&text(last.get().key)) {
+                    self.engine.seen_at(id, last.get());
+                }
+                self.engine.located(missing, now);
+            }
+            Some(Step::Scan) => {
+                self.keys.iter().for_each(|(key, &id)| self.engine.seen_at(id, name(key)));
+                self.engine.scanned(now, now);
+            }
         }
-        if let Some(replica) = &mut self.replica {
-            replica.delete(key);
-        }
+        true
     }
 }

@@ -1,7 +1,8 @@
-//! The core in virtual time: against a model, at scale, and on its stored format.
+//! The core in virtual time: against a model, in a simulation with faults, at scale, and on its stored format.
 
 mod format;
 mod host;
 mod model;
 mod properties;
 mod scale;
+mod simulation;

@@ -29,7 +29,22 @@ pub struct Holder {
 impl Holder {
     fn extend(&mut self, lease: u64, now: u64) {
         self.lease = lease;
-        self.ends = self.ends.max((now + lease).min(self.never_past.unwrap_or(u64::MAX)));
+        self.last(lease, now);
+    }
+
+    fn last(&mut self, span: u64, now: u64) {
+        self.ends = self.ends.max((now + span).min(self.never_past.unwrap_or(u64::MAX)));
+    }
+
+    fn watchdog_lease(&self) -> u64 {
+        self.lease.max(100)
+    }
+
+    fn watch(&mut self, client: Option<u64>, now: u64) {
+        if client.is_some() {
+            self.renewed_for = client;
+            self.last(self.watchdog_lease(), now);
+        }
     }
 }
 
@@ -57,15 +72,17 @@ impl Model {
 
     fn grant(&mut self, request: Request) {
         self.events.push(Event::Acquired);
-        self.holders.push(Holder {
+        let mut holder = Holder {
             owner: request.owner,
             shared: request.shared,
             depth: 1,
             ends: self.now + request.lease,
             lease: request.lease,
             never_past: request.cap.map(|cap| self.now + cap),
-            renewed_for: request.autorenew.then_some(request.client),
-        });
+            renewed_for: None,
+        };
+        holder.watch(request.autorenew.then_some(request.client), self.now);
+        self.holders.push(holder);
     }
 
     fn end(&mut self, index: usize, cause: Event) {
@@ -108,10 +125,10 @@ impl Model {
         }
         for holder in self.holders.iter_mut().filter(|holder| holder.renewed_for.is_some()) {
             if holder.ends > now
-                && (holder.ends - now) * 3 <= holder.lease * 2
+                && (holder.ends - now) * 3 <= holder.watchdog_lease() * 2
                 && Some(holder.ends) != holder.never_past
             {
-                holder.extend(holder.lease, now);
+                holder.last(holder.watchdog_lease(), now);
             }
         }
         self.settle();
@@ -126,8 +143,7 @@ impl Model {
                 _ if request.autorenew && holder.never_past.is_none() => "ERR",
                 _ => {
                     holder.extend(request.lease, self.now);
-                    holder.renewed_for =
-                        request.autorenew.then_some(request.client).or(holder.renewed_for);
+                    holder.watch(request.autorenew.then_some(request.client), self.now);
                     "token"
                 }
             };
@@ -173,7 +189,7 @@ impl Model {
             return "ERR".into();
         }
         holder.extend(lease, self.now);
-        holder.renewed_for = autorenew_for.or(holder.renewed_for);
+        holder.watch(autorenew_for, self.now);
         self.check(index)
     }
 

@@ -33,7 +33,7 @@ fn flag(name: &str, on: bool) -> String {
 impl Run {
     fn new(seed: u64) -> Self {
         let mut host = Host::new();
-        host.replica = Some(Box::new(Host::new()));
+        host.replica = Some(Box::new(Host::replica()));
         host.engine.configure(Settings { failover_grace: GRACE, ..Settings::default() });
         let (models, tokens, receipts, log, seen) = Default::default();
         Self { rng: Rng::with_seed(seed), host, models, tokens, highest: 0, receipts, log, seen }
@@ -65,16 +65,13 @@ impl Run {
             }
             96..98 => {
                 self.log.push(format!("close {client}"));
-                self.host.engine.client_closed(client);
+                self.host.engine.client_closed(client, at(self.host.ms).time);
                 self.models.iter_mut().for_each(|model| model.close(client));
             }
             98 if self.host.keys.contains_key(KEYS[key]) => {
                 let evicted = self.rng.bool();
                 self.log.push(format!("delete {}, evicted {evicted}", KEYS[key]));
-                self.host.delete(KEYS[key]);
-                if evicted {
-                    self.host.engine.evicted(name(KEYS[key]));
-                }
+                self.host.delete(KEYS[key], evicted);
                 self.models[key].delete(evicted);
             }
             _ if self.rng.u32(..3) == 0 => {
@@ -89,7 +86,7 @@ impl Run {
 
     fn acquire(&mut self, key: usize, client: u64, owner: String) {
         let (shared, lease) = (self.rng.u32(..3) > 0, self.rng.u64(1..60));
-        let cap = self.maybe(50, |rng| lease + rng.u64(..100));
+        let cap = self.maybe(50, |rng| lease + rng.u64(..200));
         let request = Request {
             owner,
             client,

@@ -1,7 +1,7 @@
 //! Large locks and many locks: work for each command stays bounded, and nothing is forgotten.
 
 use crate::host::Host;
-use dlock_core::limits::{REMEMBERED_RELEASES, STEPS_PER_TURN};
+use dlock_core::limits::{REMEMBERED_RELEASES, STEPS_PER_TRANSACTION};
 use dlock_core::{Event, Outcome, Time};
 
 const CROWD: usize = 5_000;
@@ -27,7 +27,7 @@ fn each_of_many_leases_ends_in_its_own_millisecond() {
     }
     host.ms += 1_000;
     host.run_timer();
-    assert_eq!(host.engine.next_task_at(), Time::NEVER);
+    assert_eq!(host.next_due(), Time::NEVER);
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_release_grants_a_bounded_number_and_the_timer_the_rest_in_order() {
         drop(host.call(2, &format!("ACQUIRE k {reader} 1000 SHARED QUEUE 1000 c")))
     });
     host.call(1, "RELEASE k writer");
-    assert_eq!(host.wakes.len(), STEPS_PER_TURN + 1);
+    assert_eq!(host.wakes.len(), STEPS_PER_TRANSACTION + 1);
     assert_eq!(host.call(3, "ACQUIRE k latecomer 1000 SHARED"), "busy");
     host.run_timer();
     let owners: Vec<usize> = host.wakes.iter().map(|wake| wake.1.parse().unwrap()).collect();
@@ -59,7 +59,7 @@ fn a_lease_that_ran_out_in_a_crowd_has_ended_before_it_is_removed() {
     assert_eq!(host.view("k").holder_count(), 0);
     assert_eq!(host.call(1, &format!("RENEW k {last} 10")), "NOTHELD");
     assert!(host.call(1, &format!("ACQUIRE k {last} 10 SHARED")).starts_with("token"));
-    assert!(host.events["k"].len() < 2 * STEPS_PER_TURN);
+    assert!(host.events["k"].len() < 2 * STEPS_PER_TRANSACTION);
     host.run_timer();
     assert_eq!(host.events["k"].iter().filter(|&&event| event == Event::Expired).count(), CROWD);
     assert_eq!(host.engine.hold_count(), 1);
@@ -72,7 +72,7 @@ fn the_places_of_a_closed_connection_are_never_granted() {
     (0..CROWD)
         .for_each(|owner| drop(host.call(2, &format!("ACQUIRE k {owner} 1000 QUEUE 1000 c"))));
     host.call(3, "ACQUIRE k last 1000 QUEUE 1000 c");
-    host.engine.client_closed(2);
+    host.engine.client_closed(2, host.now().time);
     assert_eq!(host.call(1, &format!("CANCEL k {}", CROWD - 1)), "false");
     host.call(1, "RELEASE k holder");
     host.run_timer();

@@ -1,8 +1,7 @@
 //! Fencing tokens.
 
+use crate::Token;
 use crate::limits::{MAX_DURATION, MAX_TOKEN};
-
-pub type Token = u64;
 
 /// One counter serves every lock, so a free lock needs to keep nothing.
 #[derive(Default)]

@@ -1,9 +1,8 @@
 //! One key as read-only commands see it. A lease that has run out is hidden here and never
 //! removed, because these commands also run on replicas and while writes are paused.
 
-use super::Engine;
 use crate::request::Claim;
-use crate::{Hold, Lock, LockId, Millis, Mode, Name, Refusal, Time, Waiter};
+use crate::{Engine, Hold, Lock, LockId, Millis, Mode, Name, Refusal, Time, Waiter};
 
 pub struct View<'a> {
     engine: &'a Engine,
@@ -62,6 +61,6 @@ impl<'a> View<'a> {
     }
 
     pub fn waiters(&self) -> impl Iterator<Item = &'a Waiter> {
-        self.engine.queues.waiters(self.name).map(|(_, waiter)| waiter)
+        self.engine.queues.ids(self.name).map(|id| self.engine.waiter(id))
     }
 }

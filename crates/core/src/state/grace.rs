@@ -1,6 +1,6 @@
 //! The time after a promotion or a start in which nothing is granted.
 
-use crate::{Settings, Time};
+use crate::{Millis, Time};
 
 pub struct Grace {
     started_at: Time,
@@ -21,10 +21,9 @@ impl Grace {
         self.promoted_at = Some(now);
     }
 
-    pub fn update(&mut self, settings: &Settings) {
-        let after_failover =
-            self.promoted_at.map_or(Time::AT_ONCE, |at| at.plus_ms(settings.failover_grace));
-        self.ends_at = self.started_at.plus_ms(settings.restart_grace).max(after_failover);
+    pub fn update(&mut self, after_failover: Millis, after_restart: Millis) {
+        let failover_end = self.promoted_at.map_or(Time::AT_ONCE, |at| at.plus_ms(after_failover));
+        self.ends_at = self.started_at.plus_ms(after_restart).max(failover_end);
     }
 
     /// Rounded up, so that a client that sleeps this long finds it over.

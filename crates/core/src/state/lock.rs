@@ -8,7 +8,7 @@ use std::sync::Arc;
 /// Never empty. It remembers its name, so that the timer can find its key.
 pub struct Lock(Holders);
 
-// 64 of these fill one of jemalloc's size classes exactly.
+// A page of these fills one of jemalloc's size classes exactly.
 const _: () = assert!(size_of::<Option<Lock>>() <= 56);
 
 enum Holders {
@@ -143,6 +143,17 @@ impl Lock {
         match &mut self.0 {
             Holders::One(one) => *self = Self::new(name, one.mode, one.owner(), one.hold.unpack()),
             Holders::Many(many) => many.name = name.into(),
+        }
+    }
+
+    pub(crate) fn age_by(&mut self, micros: u64) {
+        match &mut self.0 {
+            Holders::One(one) => one.hold = one.hold.unpack().older_by(micros).into(),
+            Holders::Many(many) => {
+                for (owner, hold) in many.by_owner.clone() {
+                    many.put(&owner, hold.older_by(micros));
+                }
+            }
         }
     }
 

@@ -1,0 +1,89 @@
+//! The encoding behind RDB, `DUMP`, AOF and replication. docs/format.md lays it out.
+//!
+//! Records that have been written must open for ever: a change needs a new version, and the
+//! readers for the old ones stay.
+
+mod v1;
+mod writer;
+
+pub use writer::{Buffer, RecordWriter, ended_record, record_of, records_of};
+
+use crate::{Change, Hold, Mode, Now, Time};
+use std::fmt;
+
+/// The newest version.
+pub const VERSION: u8 = v1::VERSION;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Record<'a> {
+    Holds {
+        mode: Mode,
+        /// At least one, and for an exclusive lock only one.
+        holds: Vec<(&'a [u8], Hold)>,
+        /// How long ago it was written, if the wall clock can be believed. Never below zero, so
+        /// a clock that went back gives a lease no more time than it had.
+        age_micros: u64,
+    },
+    /// This owner's hold has ended.
+    End(&'a [u8]),
+}
+
+/// How much of a lease has passed since its record was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Elapsed {
+    /// None. For a record from another server, whose wall clock means nothing here.
+    Nothing,
+    /// What the wall clock says. For a record from before a restart.
+    ByWallClock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    UnknownVersion(u8),
+    CutShort,
+    Invalid(&'static str),
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownVersion(version) => {
+                write!(out, "the record has format {version}, and this build reads up to {VERSION}")
+            }
+            Self::CutShort => write!(out, "the record is cut short"),
+            Self::Invalid(field) => write!(out, "the record has a bad {field}"),
+        }
+    }
+}
+
+/// The holds get the times that they would have if the record had been written just now.
+pub fn read(bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
+    match bytes.split_first().ok_or(Damage::CutShort)? {
+        (&v1::VERSION, rest) => v1::read(rest, now),
+        (&version, _) => Err(Damage::UnknownVersion(version)),
+    }
+}
+
+/// Reads a record from the replication stream or the AOF.
+pub fn read_changes(bytes: &[u8], now: Now, elapsed: Elapsed) -> Result<Vec<Change<'_>>, Damage> {
+    Ok(match read(bytes, now)? {
+        Record::End(owner) => vec![Change::End { owner }],
+        Record::Holds { mode, holds, age_micros } => {
+            let age_micros = if elapsed == Elapsed::ByWallClock { age_micros } else { 0 };
+            let change = |(owner, hold): (_, Hold)| {
+                if mode == Mode::Shared && hold == tombstone(now.time) {
+                    Change::End { owner }
+                } else {
+                    Change::Put { mode, owner, hold: hold.older_by(age_micros) }
+                }
+            };
+            holds.into_iter().map(change).collect()
+        }
+    })
+}
+
+/// Stands for the end of a hold in a list of holds. A reader that does not know this takes it for
+/// a lease that has run out, which comes to the same.
+fn tombstone(now: Time) -> Hold {
+    Hold { token: 1, depth: 1, lease: 1, cap: None, granted_at: now, ends_at: now }
+}

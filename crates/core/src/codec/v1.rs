@@ -1,0 +1,111 @@
+//! Version 1, byte by byte.
+
+use super::{Buffer, Damage, Record};
+use crate::limits::{MAX_DEPTH, MAX_DURATION, MAX_OWNER_BYTES, MAX_TOKEN};
+use crate::packed::{narrow, widen};
+use crate::{Hold, Mode, Now, Time};
+use std::ops::RangeInclusive;
+
+pub const VERSION: u8 = 1;
+
+const EXCLUSIVE: u8 = b'X';
+const SHARED: u8 = b'S';
+const END: u8 = b'E';
+
+/// The server reads on into the footer of a `DUMP` that was cut short. This shows when it has.
+pub const TRAILER: [u8; 4] = *b"\xd1LCK";
+
+const HEAD_BYTES: usize = 10;
+/// The fields of a hold that come before its owner's length.
+const HOLD_BYTES: usize = 33;
+
+/// Some 285 years.
+const MAX_AGE_MICROS: u64 = 1 << 53;
+
+#[inline]
+pub fn write_head(out: &mut Buffer, mode: Mode, now: Now) {
+    let mut head = [VERSION; HEAD_BYTES];
+    head[1] = if mode == Mode::Shared { SHARED } else { EXCLUSIVE };
+    head[2..].copy_from_slice(&now.wall_micros.to_le_bytes());
+    out.extend_from_slice(&head);
+}
+
+#[inline]
+pub fn write_hold(out: &mut Buffer, owner: &[u8], hold: Hold, now: Time) {
+    let age = now.micros_since(hold.granted_at).min(MAX_AGE_MICROS);
+    let mut fields = [0; HOLD_BYTES + 2];
+    fields[..7].copy_from_slice(&narrow::<7>(hold.token));
+    fields[7..10].copy_from_slice(&narrow::<3>(hold.depth.into()));
+    fields[10..15].copy_from_slice(&narrow::<5>(hold.lease));
+    fields[15..20].copy_from_slice(&narrow::<5>(hold.cap.unwrap_or(0)));
+    fields[20..27].copy_from_slice(&narrow::<7>(age));
+    fields[27..33].copy_from_slice(&narrow::<6>(hold.ends_at.micros_since(now)));
+    fields[33..].copy_from_slice(&narrow::<2>(owner.len() as u64));
+    out.extend_from_slice(&fields);
+    out.extend_from_slice(owner);
+}
+
+/// Turns a head and one hold into the end of that owner's hold.
+pub fn shorten_to_end(out: &mut Buffer) {
+    out[1] = END;
+    out.drain(2..HEAD_BYTES + HOLD_BYTES);
+}
+
+/// `bytes` starts after the version.
+pub fn read(bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
+    let mut reader = Reader(bytes.strip_suffix(&TRAILER).ok_or(Damage::CutShort)?);
+    let record = match reader.bytes()? {
+        [EXCLUSIVE] => reader.holds(Mode::Exclusive, now)?,
+        [SHARED] => reader.holds(Mode::Shared, now)?,
+        [END] => Record::End(reader.owner()?),
+        _ => return Err(Damage::Invalid("kind")),
+    };
+    if reader.0.is_empty() { Ok(record) } else { Err(Damage::Invalid("length")) }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn bytes<const N: usize>(&mut self) -> Result<[u8; N], Damage> {
+        let (bytes, rest) = self.0.split_first_chunk().ok_or(Damage::CutShort)?;
+        self.0 = rest;
+        Ok(*bytes)
+    }
+
+    fn number<const N: usize>(
+        &mut self,
+        field: &'static str,
+        range: RangeInclusive<u64>,
+    ) -> Result<u64, Damage> {
+        Some(widen::<N>(self.bytes()?))
+            .filter(|value| range.contains(value))
+            .ok_or(Damage::Invalid(field))
+    }
+
+    fn owner(&mut self) -> Result<&'a [u8], Damage> {
+        let length = self.number::<2>("owner length", 1..=MAX_OWNER_BYTES as u64)?;
+        self.0.split_off(..length as usize).ok_or(Damage::CutShort)
+    }
+
+    fn holds(&mut self, mode: Mode, now: Now) -> Result<Record<'a>, Damage> {
+        let written_at = widen::<8>(self.bytes()?);
+        let age_micros = now.wall_micros.saturating_sub(written_at).min(MAX_AGE_MICROS);
+        let mut holds = vec![self.hold(now.time)?];
+        while mode == Mode::Shared && !self.0.is_empty() {
+            holds.push(self.hold(now.time)?);
+        }
+        Ok(Record::Holds { mode, holds, age_micros })
+    }
+
+    fn hold(&mut self, now: Time) -> Result<(&'a [u8], Hold), Damage> {
+        let token = self.number::<7>("token", 1..=MAX_TOKEN)?;
+        let depth = self.number::<3>("depth", 1..=MAX_DEPTH.into())? as u32;
+        let lease = self.number::<5>("lease", 1..=MAX_DURATION)?;
+        let cap = Some(self.number::<5>("cap", 0..=MAX_DURATION)?).filter(|&cap| cap > 0);
+        let age = self.number::<7>("age", 0..=MAX_AGE_MICROS)?;
+        let most_left = cap.map_or(MAX_DURATION * 1_000, |cap| (cap * 1_000).saturating_sub(age));
+        let left = self.number::<6>("time left", 0..=most_left)?;
+        let (granted_at, ends_at) = (now.minus_micros(age), now.plus_micros(left));
+        Ok((self.owner()?, Hold { token, depth, lease, cap, granted_at, ends_at }))
+    }
+}

@@ -1,0 +1,107 @@
+//! What the rules decided, for the server to carry out.
+
+use crate::codec::RecordWriter;
+use crate::name::Names;
+use crate::{ClientId, LockId, Token, WaiterId};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    Acquired,
+    Released,
+    Expired,
+    Free,
+}
+
+/// How a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Granted(Token),
+    TimedOut,
+    Cancelled,
+    /// A later wait by the same owner has the place now.
+    Superseded,
+    WrongType,
+    /// Another node of the cluster serves the key.
+    Moved,
+    Demoted,
+}
+
+/// Who is to hear how a wait ends.
+#[derive(Clone, Debug)]
+pub struct Listener {
+    pub client: ClientId,
+    /// Where `QUEUE` wants the outcome. `None` for a connection that `WAIT` has blocked.
+    pub channel: Option<Box<[u8]>>,
+}
+
+#[derive(Debug)]
+pub struct Wake {
+    pub waiter: WaiterId,
+    pub listener: Listener,
+    pub owner: Arc<[u8]>,
+    pub names: Names,
+    pub outcome: Outcome,
+}
+
+/// What concerns more than one key, in order. The usual command fills it without allocating.
+#[derive(Default)]
+pub struct Effects {
+    /// Each with the index of its key in the transaction.
+    pub events: SmallVec<[(u16, Event); 4]>,
+    pub wakes: Vec<Wake>,
+}
+
+/// What goes to the replicas and the AOF.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Replication<'a> {
+    /// A record in the stored format.
+    Record(&'a [u8]),
+    /// The command as it was sent, which costs the server far less.
+    Verbatim,
+}
+
+/// One key of a transaction: what it held, and what is to become of it.
+pub struct OpenKey<'a> {
+    pub(crate) key: &'a [u8],
+    /// What the key holds, with the changes so far.
+    pub(crate) lock: Option<LockId>,
+    pub(crate) deleted: bool,
+    pub(crate) created: bool,
+    pub(crate) record: RecordWriter,
+    /// The command says all that there is to say, if no more than one hold has ended.
+    pub(crate) verbatim: bool,
+}
+
+impl<'a> OpenKey<'a> {
+    #[inline]
+    pub fn new(key: &'a [u8], lock: Option<LockId>) -> Self {
+        let record = RecordWriter::default();
+        Self { key, lock, deleted: false, created: false, record, verbatim: false }
+    }
+
+    pub fn key(&self) -> &'a [u8] {
+        self.key
+    }
+
+    /// The lock that the key held is gone.
+    pub fn deleted(&self) -> bool {
+        self.deleted
+    }
+
+    /// The key is to hold this lock, after any deletion.
+    pub fn created(&self) -> Option<LockId> {
+        self.lock.filter(|_| self.created)
+    }
+
+    /// All of the key's changes as one effect, since the server would wrap two in `MULTI`, which
+    /// some servers drop from their AOF. Call it once. `None` if nothing has changed.
+    #[inline]
+    pub fn finish(&mut self) -> Option<Replication<'_>> {
+        if self.verbatim && self.record.change_count() <= 1 {
+            return Some(Replication::Verbatim);
+        }
+        self.record.finish().map(Replication::Record)
+    }
+}

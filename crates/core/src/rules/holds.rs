@@ -1,0 +1,174 @@
+//! The life of a hold: its grant, its renewals, its depth and its end.
+
+use super::transaction::{KeyIndex, Transaction};
+use crate::ids::HoldId;
+use crate::limits::MAX_DEPTH;
+use crate::request::{Claim, Reenter, Release, Renew, Terms, forbid};
+use crate::state::watchdog;
+use crate::{Change, ClientId, Event, Hold, Millis, Refusal, Token};
+
+impl Transaction<'_, '_> {
+    #[inline]
+    pub(super) fn grant(
+        &mut self,
+        key: KeyIndex,
+        token: Token,
+        owner: &[u8],
+        terms: &Terms,
+        client: Option<ClientId>,
+    ) {
+        let now = self.now.time;
+        let mut hold = Hold {
+            token,
+            depth: 1,
+            lease: terms.lease,
+            cap: terms.cap,
+            granted_at: now,
+            ends_at: now.plus_ms(terms.lease),
+        };
+        if let Some(client) = client.filter(|_| terms.autorenew) {
+            hold = self.watch(key, owner, hold, client);
+        }
+        self.commit(key, Change::Put { mode: terms.mode, owner, hold });
+        self.notify(key, Event::Acquired);
+        self.engine.stats.grants += 1;
+    }
+
+    /// Starts the watchdog, and returns the hold with the lease that the watchdog needs.
+    pub(super) fn watch(
+        &mut self,
+        key: KeyIndex,
+        owner: &[u8],
+        hold: Hold,
+        client: ClientId,
+    ) -> Hold {
+        let (name, engine) = (self.name(key), &mut *self.engine);
+        let hold = hold.lasting(watchdog::lease_for(name, &hold), self.now.time);
+        engine.watchdog.start(name, owner, &hold, client, &mut engine.schedule);
+        hold
+    }
+
+    /// Changes a hold that exists. It replicates even if nothing differs, since only then does
+    /// the client's next `WAIT` cover the hold.
+    pub(super) fn update(&mut self, key: KeyIndex, owner: &[u8], hold: Hold) {
+        let mode = self.lock(key).expect("a hold has a lock").mode();
+        self.commit(key, Change::Put { mode, owner, hold });
+        let (name, engine) = (self.name(key), &mut *self.engine);
+        engine.watchdog.follow(name, &hold, &mut engine.schedule);
+    }
+
+    /// Ends a hold, by release or expiry.
+    #[inline]
+    pub(super) fn end(&mut self, key: KeyIndex, owner: &[u8], hold: Hold, cause: Event) {
+        self.commit(key, Change::End { owner });
+        let (name, engine) = (self.name(key), &mut *self.engine);
+        let held_until = hold.ends_at.min(self.now.time);
+        engine.stats.hold_micros += u128::from(held_until.micros_since(hold.granted_at));
+        match cause {
+            Event::Released => engine.stats.releases += 1,
+            _ => engine.stats.expiries += 1,
+        }
+        engine.watchdog.stop_hold(name, hold.token, &mut engine.schedule);
+        self.notify(key, cause);
+        self.announce_if_free(key);
+    }
+
+    /// Gives the claimed hold on every key a new lease, or none of them. Returns the least time left.
+    pub(super) fn prolong(
+        &mut self,
+        claim: Claim<'_>,
+        lease: Millis,
+        autorenew_for: Option<ClientId>,
+    ) -> Result<Millis, Refusal> {
+        for key in self.all_keys() {
+            let lacks_cap = autorenew_for.is_some() && self.view(key).hold(claim)?.cap.is_none();
+            forbid(lacks_cap, "AUTORENEW needs a hold that was acquired with MAXHOLD")?;
+        }
+        let mut least_left = Millis::MAX;
+        for key in self.all_keys() {
+            let mut hold = self.view(key).hold(claim)?.extended(lease, self.now.time);
+            if let Some(client) = autorenew_for {
+                hold = self.watch(key, claim.owner, hold, client);
+            }
+            self.update(key, claim.owner, hold);
+            least_left = least_left.min(hold.ms_left(self.now.time));
+        }
+        Ok(least_left)
+    }
+
+    /// Returns the time left.
+    pub fn renew(&mut self, request: &Renew<'_>, client: ClientId) -> Result<Millis, Refusal> {
+        for key in self.all_keys() {
+            if self.view(key).hold(request.claim)?.capped_at().ms_since(self.now.time) == 0 {
+                // To reply 1 would promise more than there is.
+                return Err(Refusal::NotHeldCapped);
+            }
+        }
+        self.prolong(request.claim, request.lease, request.autorenew.then_some(client))
+    }
+
+    /// The watchdog's renewal.
+    pub(super) fn autorenew(&mut self, id: HoldId) {
+        let Some(watch) = self.engine.watchdog.get(id) else { return };
+        let is_open = !self.engine.departures.closed_clients.contains(&watch.client);
+        let owner = watch.owner.clone();
+        let hold = self.view(0).hold(Claim { owner: &owner, token: Some(id.0) });
+        match hold.ok().filter(|hold| is_open && hold.ends_at < hold.capped_at()) {
+            Some(hold) => {
+                let lease = watchdog::lease_for(self.name(0), &hold);
+                self.update(0, &owner, hold.lasting(lease, self.now.time));
+            }
+            None => self.engine.watchdog.stop(id, &mut self.engine.schedule),
+        }
+    }
+
+    /// Returns the new depth.
+    pub fn reenter(&mut self, request: &Reenter<'_>) -> Result<u32, Refusal> {
+        let hold = self.view(0).hold(request.claim)?;
+        let depth = step(hold.depth, hold.depth + 1, request.depth)?;
+        if depth > MAX_DEPTH {
+            return Err(Refusal::TooDeep);
+        }
+        // A resend extends the lease too, since its sender counts from when it sent it.
+        let hold = hold.extended(request.lease.unwrap_or(hold.lease), self.now.time);
+        self.update(0, request.claim.owner, Hold { depth, ..hold });
+        Ok(depth)
+    }
+
+    /// Returns the depth left.
+    #[inline]
+    pub fn release(&mut self, request: &Release<'_>) -> Result<u32, Refusal> {
+        let (key, name, owner) = (0, self.name(0), request.claim.owner);
+        let receipt = request.claim.token.filter(|_| request.depth == Some(0));
+        let hold = match self.view(key).hold(request.claim) {
+            Ok(hold) => hold,
+            Err(_)
+                if receipt.is_some_and(|token| self.engine.receipts.recall(name, owner, token)) =>
+            {
+                return Ok(0);
+            }
+            Err(refusal) => return Err(refusal),
+        };
+        let depth = step(hold.depth, hold.depth - 1, request.depth)?;
+        if depth == 0 {
+            self.announce_override(key);
+            self.end(key, owner, hold, Event::Released);
+            self.keys[key].verbatim = true;
+            if let Some(token) = receipt {
+                self.engine.receipts.remember(name, owner, token);
+            }
+            self.settle(key);
+        } else if depth < hold.depth {
+            self.update(key, owner, Hold { depth, ..hold });
+        }
+        Ok(depth)
+    }
+}
+
+/// The depth after a command that leads from `actual` to `next`, and may be a resend.
+fn step(actual: u32, next: u32, expected: Option<u32>) -> Result<u32, Refusal> {
+    match expected.unwrap_or(next) {
+        depth if depth == next || depth == actual => Ok(depth),
+        _ => Err(Refusal::WrongDepth { actual }),
+    }
+}

@@ -1,0 +1,167 @@
+//! The timer's work. [`Engine::next_step`] does a job, or says what the server must do for it.
+
+use super::transaction::Transaction;
+use crate::limits::STEPS_PER_TRANSACTION;
+use crate::name::Names;
+use crate::schedule::{Job, RETRY};
+use crate::{Effects, Engine, Event, LockId, Name, Outcome, OwnedName, Priority, Time};
+use smallvec::smallvec;
+
+pub enum Step {
+    /// The job is done, but for its effects.
+    Done,
+    /// Open these keys, and then call [`Transaction::perform`] or [`Engine::obstructed`].
+    Open(Task),
+    /// Try this name in each database for [`Engine::seen_at`], and then call [`Engine::located`].
+    Locate(LockId, OwnedName),
+    /// Scan some keys for [`Engine::seen_at`], and then call [`Engine::scanned`].
+    Scan,
+}
+
+/// A job that needs keys.
+pub struct Task {
+    job: Job,
+    names: Names,
+}
+
+impl Task {
+    /// In the order that a transaction wants them.
+    pub fn names(&self) -> &[OwnedName] {
+        &self.names
+    }
+}
+
+/// Why a key cannot hold a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    OtherType,
+    /// Another node of the cluster serves it.
+    Elsewhere,
+}
+
+impl Engine {
+    /// Does bounded work. `None` if no job of this priority is due.
+    pub fn next_step(
+        &mut self,
+        priority: Priority,
+        now: Time,
+        effects: &mut Effects,
+    ) -> Option<Step> {
+        let job = self.schedule.pop_due(priority, now)?;
+        let name_of = |id| self.table.get(id).map(|lock| OwnedName::from(lock.name()));
+        let names = match &job {
+            Job::Renew(id) => self.watchdog.get(*id).map(|watch| smallvec![watch.name.clone()]),
+            Job::Serve(name) => {
+                self.queues.note_served(name.get());
+                Some(smallvec![name.clone()])
+            }
+            Job::ServeWaiter(id) => self.queues.get(*id).map(|waiter| waiter.names.clone()),
+            Job::Announce(name) => Some(smallvec![name.clone()]),
+            Job::Expire(id) | Job::Redate(id) if self.moved.is_missing(*id) => None,
+            Job::Expire(id) | Job::Redate(id) => name_of(*id).map(|name| smallvec![name]),
+            Job::Locate(id) => {
+                return Some(name_of(*id).map_or(Step::Done, |it| Step::Locate(*id, it)));
+            }
+            Job::Scan => return Some(Step::Scan),
+            _ => {
+                self.do_without_keys(&job, now, effects);
+                None
+            }
+        };
+        Some(names.map_or(Step::Done, |names| Step::Open(Task { job, names })))
+    }
+
+    fn do_without_keys(&mut self, job: &Job, now: Time, effects: &mut Effects) {
+        match *job {
+            Job::DropClient(client) => self.client_closed(client, now),
+            Job::StepDown => self.step_down(effects),
+            Job::EndWait(id) => drop(self.end_if_overdue(id, now, effects)),
+            Job::FileOverride => self.overrides.file_latest(&mut self.schedule),
+            Job::ForgetEvictions => self.evictions.forget_some(now, &mut self.schedule),
+            Job::CheckPage(page) => self.table.check_page(page, now, &mut self.schedule),
+            Job::ServeAll => {
+                if let Some(name) = self.queues.advance_cursor() {
+                    self.serve_no_later_than(name.get(), now);
+                    self.schedule.add(now, Job::ServeAll);
+                }
+            }
+            _ => unreachable!("{job:?} needs keys"),
+        }
+    }
+
+    /// The task could not be done, and is to be tried again.
+    pub fn postpone(&mut self, task: Task, now: Time) {
+        let due = now.plus_ms(RETRY);
+        match task.job {
+            Job::Renew(id) => self.watchdog.renew_at(id, due, &mut self.schedule),
+            Job::Serve(name) => self.serve_no_later_than(name.get(), due),
+            // Its page comes up again.
+            Job::Expire(_) => {}
+            job => self.schedule.add(due, job),
+        }
+    }
+
+    /// A rule on this key has panicked, perhaps before it served the queue.
+    pub fn interrupted(&mut self, name: Name<'_>, now: Time) {
+        self.serve_no_later_than(name, now.plus_ms(RETRY));
+    }
+
+    /// One key of the task cannot hold a lock, so nobody can wait for it.
+    pub fn obstructed(
+        &mut self,
+        task: &Task,
+        key: usize,
+        obstacle: Obstacle,
+        now: Time,
+        effects: &mut Effects,
+    ) {
+        let name = task.names[key].get();
+        match (&task.job, obstacle) {
+            (&Job::Renew(id), _) => self.watchdog.stop(id, &mut self.schedule),
+            (&(Job::Expire(id) | Job::Redate(id)), Obstacle::OtherType) => self.not_found(id),
+            _ => {}
+        }
+        let outcome = match obstacle {
+            Obstacle::OtherType => {
+                if self.take_override(name, now) {
+                    effects.events.push((key as u16, Event::Free));
+                }
+                Outcome::WrongType
+            }
+            Obstacle::Elsewhere => {
+                // A migration looks like DEL, but the lock is not free.
+                self.overrides.take(name);
+                self.take_override(name, now);
+                Outcome::Moved
+            }
+        };
+        // Removing the last of these has the timer come back for any others.
+        for _ in 0..STEPS_PER_TRANSACTION {
+            let Some(id) = self.queues.head(name) else { return };
+            self.dismiss(id, outcome, effects);
+        }
+    }
+
+    /// The lock is not under the name that it remembers.
+    fn not_found(&mut self, id: LockId) {
+        if self.table.get(id).is_some() {
+            self.moved.mark_missing(id, &mut self.schedule);
+        }
+    }
+}
+
+impl Transaction<'_, '_> {
+    pub fn perform(&mut self, task: &Task) {
+        match task.job {
+            Job::Expire(id) | Job::Redate(id) if self.keys[0].lock != Some(id) => {
+                self.engine.not_found(id);
+            }
+            Job::Renew(id) => self.autorenew(id),
+            _ => {}
+        }
+        self.settle_all();
+        if let Job::Redate(_) = task.job {
+            self.redate();
+        }
+    }
+}

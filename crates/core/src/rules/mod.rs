@@ -1,0 +1,18 @@
+//! The rules: all that decides who holds a lock.
+
+mod acquire;
+mod admit;
+mod failover;
+mod holds;
+mod jobs;
+mod overrides;
+mod replay;
+mod transaction;
+mod view;
+mod waits;
+
+pub use acquire::Acquired;
+pub use jobs::{Obstacle, Step, Task};
+pub use replay::Origin;
+pub use transaction::Transaction;
+pub use view::View;

@@ -1,0 +1,91 @@
+//! What the server's own commands do to locks. It is reported from places where writing is not
+//! safe, so these only take notes, and leave the rest to the timer.
+
+use crate::schedule::Job;
+use crate::{Engine, Lock, LockId, Millis, Name, Time};
+
+/// A scan for moved locks rests this many times as long as it worked, so it takes 3% of a core.
+const SCAN_REST_FACTOR: u64 = 32;
+const SHORTEST_SCAN_REST: Millis = 5;
+
+impl Engine {
+    /// The key `name` lost its lock: to `DEL`, `RENAME`, eviction or the like. If the lock is not
+    /// [freed](Self::freed) next, it lives on under another name.
+    pub fn unlinked(&mut self, id: LockId, name: Name<'_>, on_primary: bool) {
+        let Some(leases_end) = self.table.get(id).map(Lock::last_end) else { return };
+        self.moved.mark_missing(id, &mut self.schedule);
+        if on_primary {
+            self.overrides.add(name, leases_end, &mut self.schedule);
+            self.serve_no_later_than(name, Time::AT_ONCE);
+        }
+    }
+
+    /// The server has dropped the value. The caller drops the lock, which may be large.
+    pub fn freed(&mut self, id: LockId) -> Option<Lock> {
+        self.remove_lock(id)
+    }
+
+    /// Any key was evicted. If it was a lock, its holders still believe in their leases.
+    pub fn evicted(&mut self, name: Name<'_>) {
+        if let Some(leases_end) = self.overrides.take_latest(name) {
+            self.stats.overrides += 1;
+            self.evictions.add(name, leases_end, &mut self.schedule);
+        }
+    }
+
+    /// Keeps the notes on evicted locks to a quarter of the server's memory. 0 is no limit.
+    pub fn set_max_memory(&mut self, bytes: usize) {
+        const LEAST: usize = 256 << 10;
+        self.evictions.budget = if bytes == 0 { usize::MAX } else { (bytes / 4).max(LEAST) };
+    }
+
+    /// Clears what is due of the notes on `name`, and says whether there was any.
+    #[cold]
+    pub(super) fn take_override(&mut self, name: Name<'_>, now: Time) -> bool {
+        let overridden = self.overrides.take(name);
+        self.stats.overrides += u64::from(overridden);
+        overridden | self.evictions.take_ended(name, now, &mut self.schedule)
+    }
+
+    /// One database or all were emptied.
+    pub fn flushed(&mut self, db: Option<u32>) {
+        self.evictions.clear(db, &mut self.schedule);
+        self.serve_all();
+    }
+
+    /// Looks at every queue, as after `SWAPDB` or a slot's move, when keys come and go unreported.
+    pub fn serve_all(&mut self) {
+        if !self.queues.is_empty() {
+            self.queues.cursor = None;
+            self.schedule.add_at_once(Job::ServeAll);
+        }
+    }
+
+    /// The key `name` holds this lock.
+    #[inline]
+    pub fn seen_at(&mut self, id: LockId, name: Name<'_>) {
+        let was_missing = self.moved.mark_found(id, &mut self.schedule);
+        if was_missing || self.table.get(id).is_some_and(|lock| lock.name() != name) {
+            self.table.rename(id, name, &mut self.schedule);
+            self.serve_no_later_than(name, Time::AT_ONCE);
+        }
+    }
+
+    /// The server has tried a moved lock's last name in each database.
+    pub fn located(&mut self, id: LockId, now: Time) {
+        if self.moved.is_missing(id) && !self.moved.is_scanning() {
+            self.moved.scan_at(now, &mut self.schedule);
+        }
+    }
+
+    pub fn has_missing_locks(&self) -> bool {
+        self.moved.any_missing()
+    }
+
+    /// The server has scanned for moved locks from `start` until `now`.
+    pub fn scanned(&mut self, start: Time, now: Time) {
+        let rest = (now.micros_since(start) * SCAN_REST_FACTOR).max(SHORTEST_SCAN_REST * 1_000);
+        let due = if self.moved.any_missing() { now.plus_micros(rest) } else { Time::NEVER };
+        self.moved.scan_at(due, &mut self.schedule);
+    }
+}

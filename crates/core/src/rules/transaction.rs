@@ -1,0 +1,135 @@
+//! Work on some keys of one slot, and the only ways in which it changes a hold.
+
+use super::view::View;
+use crate::{Change, Effects, Engine, Event, Hold, Lock, Mode, Name, Now, OpenKey};
+use std::ops::Range;
+
+/// A key of a transaction, by its place in the list.
+pub(super) type KeyIndex = usize;
+
+pub struct Transaction<'a, 'k> {
+    pub(super) engine: &'a mut Engine,
+    pub(super) db: u32,
+    pub(super) keys: &'a mut [OpenKey<'k>],
+    pub(super) now: Now,
+    pub(super) effects: &'a mut Effects,
+    /// How many holds and waiters it has dealt with in passing.
+    pub(super) steps: usize,
+}
+
+impl Engine {
+    /// Starts work on keys that the server has opened. Each is there once, and those after the
+    /// first are in byte order.
+    #[inline]
+    pub fn transaction<'a, 'k>(
+        &'a mut self,
+        db: u32,
+        keys: &'a mut [OpenKey<'k>],
+        now: Now,
+        effects: &'a mut Effects,
+    ) -> Transaction<'a, 'k> {
+        for key in &*keys {
+            if let Some(id) = key.lock {
+                self.seen_at(id, Name { db, key: key.key });
+            }
+        }
+        Transaction { engine: self, db, keys, now, effects, steps: 0 }
+    }
+}
+
+impl<'k> Transaction<'_, 'k> {
+    #[inline]
+    pub(super) fn all_keys(&self) -> Range<KeyIndex> {
+        0..self.keys.len()
+    }
+
+    pub(super) fn index_of(&self, key: &[u8]) -> Option<KeyIndex> {
+        if self.keys[0].key == key {
+            return Some(0);
+        }
+        Some(1 + self.keys[1..].binary_search_by_key(&key, |open| open.key).ok()?)
+    }
+
+    #[inline]
+    pub(super) fn name(&self, key: KeyIndex) -> Name<'k> {
+        Name { db: self.db, key: self.keys[key].key }
+    }
+
+    #[inline]
+    pub(super) fn lock(&self, key: KeyIndex) -> Option<&Lock> {
+        self.engine.table.get(self.keys[key].lock?)
+    }
+
+    #[inline]
+    pub(super) fn view(&self, key: KeyIndex) -> View<'_> {
+        self.engine.view(self.name(key), self.keys[key].lock, self.now.time)
+    }
+
+    #[inline]
+    pub(super) fn notify(&mut self, key: KeyIndex, event: Event) {
+        self.effects.events.push((key as u16, event));
+    }
+
+    /// Makes a change that this server has decided. It is applied and recorded together, so the
+    /// replicas get exactly what was done, even if the rule goes on to panic.
+    #[inline]
+    pub(super) fn commit(&mut self, key: KeyIndex, change: Change<'_>) {
+        #[cfg(feature = "inject-panics")]
+        if let Some([count]) = self.keys[key].key.strip_prefix(b"panic-after:") {
+            assert!(self.keys[key].record.change_count() < u32::from(count - b'0'), "injected");
+        }
+        self.apply(key, change);
+        self.keys[key].record.push(change, self.now);
+    }
+
+    /// The one place where a hold changes, on the primary, on replicas and from the AOF.
+    #[inline]
+    pub(super) fn apply(&mut self, key: KeyIndex, change: Change<'_>) {
+        match change {
+            Change::Put { mode, owner, hold } => self.apply_put(key, mode, owner, hold),
+            Change::End { owner } => self.apply_end(key, owner),
+        }
+    }
+
+    #[inline]
+    fn apply_put(&mut self, key: KeyIndex, mode: Mode, owner: &[u8], hold: Hold) {
+        let conflicts = |lock: &Lock| {
+            let is_update = || lock.get(owner).is_some_and(|old| old.token == hold.token);
+            lock.mode() != mode || (mode == Mode::Exclusive && !is_update())
+        };
+        if self.lock(key).is_some_and(conflicts) {
+            self.delete_lock(key);
+        }
+        let (name, engine) = (self.name(key), &mut *self.engine);
+        let open = &mut self.keys[key];
+        engine.tokens.observe(hold.token);
+        match open.lock {
+            Some(id) => engine.table.put_hold(id, owner, hold, &mut engine.schedule),
+            None => {
+                let lock = Lock::new(name, mode, owner, hold);
+                open.lock = Some(engine.table.insert(lock, &mut engine.schedule));
+                open.created = true;
+            }
+        }
+    }
+
+    #[inline]
+    fn apply_end(&mut self, key: KeyIndex, owner: &[u8]) {
+        let Some((id, lock)) = self.keys[key].lock.zip(self.lock(key)) else { return };
+        if lock.hold_count() > 1 {
+            self.engine.table.remove_hold(id, owner, &mut self.engine.schedule);
+        } else if lock.get(owner).is_some() {
+            self.delete_lock(key);
+        }
+    }
+
+    /// The key goes even on a hand-over, so that a TTL from `EXPIRE` does not pass to the next holder.
+    #[inline]
+    fn delete_lock(&mut self, key: KeyIndex) {
+        let open = &mut self.keys[key];
+        if let Some(id) = open.lock.take() {
+            open.deleted |= !std::mem::take(&mut open.created);
+            self.engine.remove_lock(id);
+        }
+    }
+}

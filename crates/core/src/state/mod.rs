@@ -1,0 +1,138 @@
+//! All that one server knows of its locks. It is data, and decides nothing: `rules` does.
+
+mod evictions;
+mod grace;
+mod lock;
+mod moved;
+mod overrides;
+mod queues;
+mod receipts;
+mod table;
+mod tokens;
+pub(crate) mod watchdog;
+
+pub use lock::Lock;
+pub use queues::Waiter;
+
+use crate::schedule::Schedule;
+use crate::{ClientId, LockId, Millis, Priority, Time};
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub max_waiters: u64,
+    pub failover_grace: Millis,
+    pub restart_grace: Millis,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { max_waiters: 1_000_000, failover_grace: 40_000, restart_grace: 0 }
+    }
+}
+
+/// Counts what this server decided itself, not what it replayed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stats {
+    pub grants: u64,
+    /// Grants that came after a wait.
+    pub contended_grants: u64,
+    pub releases: u64,
+    pub expiries: u64,
+    pub timeouts: u64,
+    pub overrides: u64,
+    /// Over the waits that ended in a grant or a time-out.
+    pub wait_micros: u128,
+    /// Over the holds that were released or ran out.
+    pub hold_micros: u128,
+}
+
+/// Whose waiters and watches are being removed, a few at a time. Those that are left count as gone.
+#[derive(Default)]
+pub(crate) struct Departures {
+    pub closed_clients: BTreeSet<ClientId>,
+    /// Everybody's, as the server is no longer the primary.
+    pub stepping_down: bool,
+}
+
+pub struct Engine {
+    pub(crate) settings: Settings,
+    pub(crate) stats: Stats,
+    pub(crate) schedule: Schedule,
+    pub(crate) table: table::Table,
+    pub(crate) tokens: tokens::Tokens,
+    pub(crate) receipts: receipts::Receipts,
+    pub(crate) queues: queues::Queues,
+    pub(crate) watchdog: watchdog::Watchdog,
+    pub(crate) departures: Departures,
+    pub(crate) grace: grace::Grace,
+    pub(crate) overrides: overrides::Overrides,
+    pub(crate) evictions: evictions::Evictions,
+    pub(crate) moved: moved::Moved,
+}
+
+impl Engine {
+    pub fn new(started_at: Time) -> Self {
+        Self {
+            settings: Default::default(),
+            stats: Default::default(),
+            schedule: Default::default(),
+            table: Default::default(),
+            tokens: Default::default(),
+            receipts: Default::default(),
+            queues: Default::default(),
+            watchdog: Default::default(),
+            departures: Default::default(),
+            grace: grace::Grace::new(started_at),
+            overrides: Default::default(),
+            evictions: Default::default(),
+            moved: Default::default(),
+        }
+    }
+
+    pub fn lock(&self, id: LockId) -> Option<&Lock> {
+        self.table.get(id)
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.settings
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.stats
+    }
+
+    pub fn hold_count(&self) -> usize {
+        self.table.hold_count()
+    }
+
+    pub fn waiter_count(&self) -> usize {
+        self.queues.total()
+    }
+
+    /// How many names are withheld because their lock was evicted.
+    pub fn eviction_count(&self) -> usize {
+        self.evictions.count()
+    }
+
+    pub fn eviction_bytes(&self) -> usize {
+        self.evictions.bytes()
+    }
+
+    pub fn grace_ms_left(&self, now: Time) -> Millis {
+        self.grace.ms_left(now)
+    }
+
+    /// When the first job of this priority is due.
+    #[inline]
+    pub fn next_due(&self, priority: Priority) -> Time {
+        self.schedule.earliest(priority)
+    }
+
+    /// The one way for a lock to go, so that nothing keeps its id.
+    #[inline]
+    pub(crate) fn remove_lock(&mut self, id: LockId) -> Option<Lock> {
+        self.moved.forget(id, &mut self.schedule);
+        self.table.remove(id, &mut self.schedule)
+    }
+}

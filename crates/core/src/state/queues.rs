@@ -1,0 +1,181 @@
+//! Everyone who waits, in order.
+//!
+//! The trees span all locks, so that a queue of one costs no tree of its own.
+
+use crate::name::{ByName, Names};
+use crate::request::Terms;
+use crate::schedule::{Job, Schedule};
+use crate::{ClientId, Listener, Millis, Name, OwnedName, Time, WaiterId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct Waiter {
+    /// It has a position in the queue of each.
+    pub names: Names,
+    pub owner: Arc<[u8]>,
+    pub terms: Terms,
+    /// `None` while it is absent: it keeps its positions, and is granted nothing.
+    pub listener: Option<Listener>,
+    /// How long it may be absent once its listener has gone.
+    pub keep: Option<Millis>,
+    pub since: Time,
+    /// When the wait ends, or the absence.
+    pub deadline: Time,
+}
+
+type QueueId = u64;
+
+struct Queue {
+    id: QueueId,
+    len: usize,
+    /// When its key is to be looked at.
+    due: Time,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    waiters: BTreeMap<WaiterId, Box<Waiter>>,
+    by_name: ByName<Queue>,
+    positions: BTreeSet<(QueueId, WaiterId)>,
+    by_owner: BTreeMap<(QueueId, Arc<[u8]>), WaiterId>,
+    by_client: BTreeSet<(ClientId, WaiterId)>,
+    ids_given: u64,
+    /// The last name that a walk over every queue has reached.
+    pub cursor: Option<OwnedName>,
+}
+
+impl Queues {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
+    }
+
+    pub fn total(&self) -> usize {
+        self.waiters.len()
+    }
+
+    #[inline]
+    pub fn len_of(&self, name: Name<'_>) -> usize {
+        if self.is_empty() { 0 } else { self.by_name.get(name).map_or(0, |queue| queue.len) }
+    }
+
+    pub fn get(&self, id: WaiterId) -> Option<&Waiter> {
+        self.waiters.get(&id).map(|waiter| &**waiter)
+    }
+
+    pub fn ids(&self, name: Name<'_>) -> impl Iterator<Item = WaiterId> + use<'_> {
+        self.by_name.get(name).into_iter().flat_map(|queue| {
+            let positions = (queue.id, WaiterId(0))..(queue.id + 1, WaiterId(0));
+            self.positions.range(positions).map(|&(_, id)| id)
+        })
+    }
+
+    pub fn head(&self, name: Name<'_>) -> Option<WaiterId> {
+        self.ids(name).next()
+    }
+
+    pub fn find(&self, name: Name<'_>, owner: &[u8]) -> Option<WaiterId> {
+        self.by_owner.get(&(self.by_name.get(name)?.id, owner.into())).copied()
+    }
+
+    pub fn any_of_client(&self, client: ClientId) -> Option<WaiterId> {
+        let &(found, id) = self.by_client.range((client, WaiterId(0))..).next()?;
+        (found == client).then_some(id)
+    }
+
+    pub fn oldest(&self) -> Option<WaiterId> {
+        self.waiters.keys().next().copied()
+    }
+
+    /// Moves the cursor on, and returns the name that it has reached.
+    pub fn advance_cursor(&mut self) -> Option<OwnedName> {
+        self.cursor = self.by_name.name_after(self.cursor.as_ref().map(OwnedName::get));
+        self.cursor.clone()
+    }
+
+    /// Has the timer look at the key, if it has a queue.
+    pub fn serve_no_later_than(&mut self, name: Name<'_>, time: Time, schedule: &mut Schedule) {
+        if let Some(queue) = self.by_name.get_mut(name).filter(|queue| time < queue.due) {
+            schedule.move_to(&mut queue.due, time, Job::Serve(name.into()));
+        }
+    }
+
+    /// The timer has taken the queue's job off the schedule.
+    pub fn note_served(&mut self, name: Name<'_>) {
+        if let Some(queue) = self.by_name.get_mut(name) {
+            queue.due = Time::NEVER;
+        }
+    }
+
+    pub fn push(&mut self, waiter: Waiter, schedule: &mut Schedule) -> WaiterId {
+        let id = WaiterId(self.new_id());
+        for name in &waiter.names {
+            let queue = self.join(name);
+            self.positions.insert((queue, id));
+            self.by_owner.insert((queue, waiter.owner.clone()), id);
+        }
+        self.attach(id, Box::new(waiter), schedule);
+        id
+    }
+
+    fn new_id(&mut self) -> u64 {
+        self.ids_given += 1;
+        self.ids_given
+    }
+
+    fn join(&mut self, name: &OwnedName) -> QueueId {
+        if let Some(queue) = self.by_name.get_mut(name.get()) {
+            queue.len += 1;
+            return queue.id;
+        }
+        let id = self.new_id();
+        self.by_name.insert(name.clone(), Queue { id, len: 1, due: Time::NEVER });
+        id
+    }
+
+    /// Changes a waiter in all but its owner and its set of names. It keeps its positions.
+    pub fn edit<T>(
+        &mut self,
+        id: WaiterId,
+        schedule: &mut Schedule,
+        edit: impl FnOnce(&mut Waiter) -> T,
+    ) -> T {
+        let mut waiter = self.detach(id, schedule);
+        let result = edit(&mut waiter);
+        self.attach(id, waiter, schedule);
+        result
+    }
+
+    pub fn remove(&mut self, id: WaiterId, schedule: &mut Schedule) -> Box<Waiter> {
+        let waiter = self.detach(id, schedule);
+        for name in &waiter.names {
+            let queue = self.by_name.get_mut(name.get()).expect("a waiter's queue");
+            self.positions.remove(&(queue.id, id));
+            self.by_owner.remove(&(queue.id, waiter.owner.clone()));
+            queue.len -= 1;
+            if queue.len == 0 {
+                schedule.remove(queue.due, Job::Serve(name.clone()));
+                self.by_name.remove(name.get());
+            }
+        }
+        waiter
+    }
+
+    fn attach(&mut self, id: WaiterId, waiter: Box<Waiter>, schedule: &mut Schedule) {
+        schedule.add(waiter.deadline, Job::EndWait(id));
+        if let Some(listener) = &waiter.listener {
+            self.by_client.insert((listener.client, id));
+        }
+        self.waiters.insert(id, waiter);
+    }
+
+    fn detach(&mut self, id: WaiterId, schedule: &mut Schedule) -> Box<Waiter> {
+        let waiter = self.waiters.remove(&id).expect("a waiter that waits");
+        schedule.remove(waiter.deadline, Job::EndWait(id));
+        if let Some(listener) = &waiter.listener {
+            self.by_client.remove(&(listener.client, id));
+        }
+        waiter
+    }
+}

@@ -1,0 +1,111 @@
+//! Opening keys for the rules, and carrying out what they decide.
+
+use super::state::state;
+use super::{APPLY, clock, inject_panic, waiting};
+use crate::ffi::{Content, Context, Handle, INTERNAL_ERROR, Str, WriteKey, guard};
+use dlock_core::{Effects, Event, LockId, Name, OpenKey, Refusal, Replication, Transaction, View};
+
+#[inline]
+pub(super) fn lock_in(content: Content) -> Result<Option<LockId>, Refusal> {
+    match content {
+        Content::Empty => Ok(None),
+        Content::Ours(Handle(id)) => Ok(Some(LockId(id))),
+        Content::Other => Err(Refusal::WrongType),
+    }
+}
+
+#[inline]
+pub fn read<T>(
+    context: &Context,
+    key: Str<'_>,
+    look: impl FnOnce(&View<'_>) -> Result<T, Refusal>,
+) -> Result<T, Refusal> {
+    let id = lock_in(context.content_of(key))?;
+    look(&state().engine.view(Name { db: context.db(), key: key.bytes() }, id, clock::time()))
+}
+
+/// Runs a rule on a command's one key, and has `respond` reply or block.
+#[inline]
+pub fn write<T>(
+    context: &Context,
+    name: Str<'_>,
+    rule: impl FnOnce(&mut Transaction<'_, '_>) -> Result<T, Refusal>,
+    respond: impl FnOnce(T) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    let handle = context.open_to_write(name);
+    let mut keys = [OpenKey::new(name.bytes(), lock_in(handle.content())?)];
+    let mut effects = Effects::default();
+    let decision = transact(context, &[handle], &mut keys, &mut effects, rule);
+    let result = decision.value.unwrap_or(Err(Refusal::Misuse(INTERNAL_ERROR))).and_then(respond);
+    announce(context, &[name], &mut effects);
+    result
+}
+
+pub(super) struct Decision<T> {
+    /// `None` if the rule panicked.
+    pub value: Option<T>,
+    pub has_written: bool,
+}
+
+/// The one place where a rule's changes become stored and replicated state. The keys must share a
+/// slot, and in a command that must be its slot, or a cluster would file them where none can look.
+///
+/// What was done before a refusal or a panic is carried out too, so that the keys, the replicas and
+/// the engine still agree.
+#[inline]
+pub(super) fn transact<T>(
+    context: &Context,
+    handles: &[WriteKey<'_>],
+    keys: &mut [OpenKey<'_>],
+    effects: &mut Effects,
+    rule: impl FnOnce(&mut Transaction<'_, '_>) -> T,
+) -> Decision<T> {
+    let (db, now) = (context.db(), clock::now());
+    let value = {
+        let engine = &mut state().engine;
+        let value = guard(|| {
+            let value = rule(&mut engine.transaction(db, keys, now, effects));
+            inject_panic(|| keys[0].key());
+            value
+        });
+        if value.is_none() {
+            keys.iter().for_each(|key| engine.interrupted(Name { db, key: key.key() }, now.time));
+        }
+        value
+    };
+    let mut has_written = false;
+    for (key, handle) in keys.iter_mut().zip(handles) {
+        match key.finish() {
+            Some(Replication::Record(record)) => context.replicate(APPLY, handle.name(), record),
+            Some(Replication::Verbatim) => context.replicate_verbatim(),
+            None => continue,
+        }
+        has_written = true;
+        if key.deleted() {
+            handle.delete();
+        }
+        if let Some(LockId(id)) = key.created() {
+            handle.store(Handle(id));
+        }
+        context.signal_modified(handle.name());
+    }
+    Decision { value, has_written }
+}
+
+/// Wakes waiters and sends events. It comes last, after the caller has blocked its client too,
+/// since another module may answer an event with a command of ours.
+#[inline]
+pub(super) fn announce(context: &Context, names: &[Str<'_>], effects: &mut Effects) {
+    if !effects.wakes.is_empty() {
+        waiting::deliver(context, &mut effects.wakes);
+    }
+    for &(key, event) in &effects.events {
+        let event = match event {
+            Event::Acquired => c"dlock.acquired",
+            Event::Released => c"dlock.released",
+            Event::Expired => c"dlock.expired",
+            Event::Free => c"dlock.free",
+        };
+        context.notify(event, names[usize::from(key)]);
+    }
+}

@@ -1,0 +1,147 @@
+//! The work that the module does by itself, on a timer and in slices.
+
+use super::access::{self, Route};
+use super::executor::{announce, lock_in, transact};
+use super::state::{State, state};
+use super::{clock, reclaim, search, waiting};
+use crate::ffi::{self, OwnedStr, Str, TimerContext, TimerKind};
+use dlock_core::{Effects, Millis, Obstacle, OpenKey, Priority, Step, Task, Time};
+use smallvec::SmallVec;
+
+/// How often to check whether a pause has ended, or a cluster is up again, while work waits for that.
+const POLL: Millis = 10;
+
+type PerKey<T> = SmallVec<[T; 1]>;
+
+enum Work {
+    Job(Priority),
+    /// Take back the memory of locks that background threads have freed.
+    Reclaim,
+}
+
+pub fn on_timer(context: &TimerContext, kind: TimerKind) {
+    let now = clock::time();
+    {
+        let state = &mut *state();
+        let waited = state.alarm.micros_waited(now);
+        if kind == TimerKind::Alarm && !state.alarm.fire(now) {
+            return;
+        }
+        state.pace.begin_slice(waited, state.engine.hold_count());
+    }
+    work(context);
+    if kind == TimerKind::Alarm {
+        let state = &mut *state();
+        let due = if reclaim::is_pending() { Time::AT_ONCE } else { state.next_due() };
+        let extra_timers = state.pace.end_slice(due <= clock::time(), state.engine.hold_count());
+        (0..extra_timers).for_each(|_| ffi::add_timer(1));
+        // The server's clients come before the next slice.
+        state.alarm.set(due, 1);
+    }
+}
+
+fn work(context: &TimerContext) {
+    let mut has_checked_writes = false;
+    loop {
+        let now = clock::time();
+        let Some(work) = choose(&mut state(), now) else { return };
+        match work {
+            Work::Reclaim => reclaim::some(),
+            Work::Job(priority) if priority != Priority::Keyless && !has_checked_writes => {
+                has_checked_writes = check_writes(context, now);
+            }
+            Work::Job(priority) => {
+                if step(context, priority, now) && state().pace.note_write() {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+fn choose(state: &mut State, now: Time) -> Option<Work> {
+    let [keyless, urgent, routine] = Priority::ALL.map(|priority| state.due(priority));
+    let slice = state.pace.current()?;
+    if keyless.min(urgent) <= now && slice.allows_urgent_step(now) {
+        return Some(Work::Job(if keyless <= urgent {
+            Priority::Keyless
+        } else {
+            Priority::Urgent
+        }));
+    }
+    let work = match reclaim::is_pending() {
+        true => Work::Reclaim,
+        false if routine <= now => Work::Job(Priority::Routine),
+        false => return None,
+    };
+    slice.allows_routine_step(now).then_some(work)
+}
+
+/// Timers fire on replicas and in pauses too, where a write would diverge or crash the server.
+fn check_writes(context: &TimerContext, now: Time) -> bool {
+    let writes_from = if !context.flags().is_primary() {
+        Time::NEVER
+    } else if access::server_takes_writes(context) {
+        Time::AT_ONCE
+    } else {
+        now.plus_ms(POLL)
+    };
+    state().writes_from = writes_from;
+    writes_from == Time::AT_ONCE
+}
+
+/// Does one job, and says whether it wrote.
+fn step(context: &TimerContext, priority: Priority, now: Time) -> bool {
+    let mut effects = Effects::default();
+    let step = state().engine.next_step(priority, now, &mut effects);
+    match step {
+        Some(Step::Open(task)) => return perform(context, task, &mut effects),
+        Some(Step::Locate(id, name)) => search::try_each_db(context, id, name.get()),
+        Some(Step::Scan) => search::scan_a_little(context),
+        Some(Step::Done) | None => waiting::deliver(context, &mut effects.wakes),
+    }
+    false
+}
+
+fn perform(context: &TimerContext, task: Task, effects: &mut Effects) -> bool {
+    let strings: PerKey<_> =
+        task.names().iter().map(|name| OwnedStr::new(name.get().key)).collect();
+    let names: PerKey<_> = strings.iter().map(OwnedStr::get).collect();
+    context.select_db(task.names()[0].get().db);
+    let (mut is_done, mut has_written) = (true, false);
+    match first_not_here(context, &names) {
+        Some((_, Route::Unknown)) => {
+            state().writes_from = clock::time().plus_ms(POLL);
+            is_done = false;
+        }
+        Some((key, _)) => {
+            state().engine.obstructed(&task, key, Obstacle::Elsewhere, clock::time(), effects);
+        }
+        None => {
+            let handles: PerKey<_> =
+                names.iter().map(|&name| context.open_to_write(name)).collect();
+            let open = handles.iter().map_while(|handle| {
+                Some(OpenKey::new(handle.name().bytes(), lock_in(handle.content()).ok()?))
+            });
+            let mut keys: PerKey<_> = open.collect();
+            if keys.len() < names.len() {
+                let (key, now) = (keys.len(), clock::time());
+                state().engine.obstructed(&task, key, Obstacle::OtherType, now, effects);
+            } else {
+                let decision =
+                    transact(context, &handles, &mut keys, effects, |it| it.perform(&task));
+                (is_done, has_written) = (decision.value.is_some(), decision.has_written);
+            }
+        }
+    }
+    if !is_done {
+        state().engine.postpone(task, clock::time());
+    }
+    announce(context, &names, effects);
+    has_written
+}
+
+fn first_not_here(context: &TimerContext, names: &[Str<'_>]) -> Option<(usize, Route)> {
+    let names = names.iter().take_while(|_| context.flags().is_cluster());
+    names.map(|&name| access::route(context, name)).enumerate().find(|it| it.1 != Route::Here)
+}
