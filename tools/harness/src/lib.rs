@@ -9,6 +9,7 @@
 
 mod cluster;
 mod conn;
+mod playback;
 mod port;
 mod proxy;
 mod reply;
@@ -17,6 +18,7 @@ mod server;
 
 pub use cluster::Cluster;
 pub use conn::Conn;
+pub use playback::Playback;
 pub use proxy::Proxy;
 pub use reply::Reply;
 pub use sentinel::Sentinels;
