@@ -1,5 +1,6 @@
 //! Steps of the wall clock, and servers whose clocks disagree.
 
+use crate::aof;
 use crate::support::{Checks, Messages, blocked};
 use dlock_harness::{Server, wait_until};
 use std::time::{Duration, Instant};
@@ -90,4 +91,31 @@ fn across_a_restart_the_wall_clock_decides_but_adds_nothing() {
         server.conn().expect(&format!("DLOCK.CHECK k o => {left}"));
         assert!(server.conn().token("DLOCK.ACQUIRE new o 1000") > token);
     }
+}
+
+#[test]
+fn downtime_counts_against_a_lease_in_the_aofs_rdb_preamble() {
+    for (shift, left) in [(HOUR, "-NOTHELD"), (300_000, "200000..300000")] {
+        let builder = Server::builder().config(aof::ALWAYS).config("aof-use-rdb-preamble yes");
+        let mut server = builder.clock_shift_ms(0).start();
+        server.conn().token("DLOCK.ACQUIRE k o 600000");
+        aof::rewrite(&mut server.conn());
+        server.kill();
+        server.shift_clock(shift);
+        server.restart();
+        server.conn().expect(&format!("DLOCK.CHECK k o => {left}"));
+    }
+}
+
+#[test]
+fn an_old_dump_that_is_restored_and_renamed_at_once_survives_kill_9() {
+    let source = Server::builder().clock_shift_ms(-HOUR).start();
+    let payload = source.conn().expect("DLOCK.ACQUIRE k o 600000 => token\nDUMP k");
+    let mut server = Server::builder().config(aof::ALWAYS).start();
+    let mut conn = server.conn();
+    conn.ok("MULTI");
+    assert_eq!(conn.call_args(&[b"RESTORE", b"staged", b"0", payload.bytes()]), "QUEUED");
+    conn.expect("RENAME staged k => QUEUED\nEXEC");
+    server.restart();
+    server.conn().expect("DLOCK.CHECK k o => 500000..600000");
 }

@@ -188,3 +188,20 @@ fn a_node_whose_cluster_is_down_grants_and_renews_nothing() {
     conn.ok("CLUSTER ADDSLOTS 0");
     assert!(messages.recv().ends_with(" granted second b"));
 }
+
+#[test]
+fn an_importing_node_warns_once_that_it_needs_restore_asking() {
+    let cluster = two_shards("rename-command RESTORE-ASKING \"\"", false);
+    cluster.open_slot(SLOT, 0, 1);
+    let target = &cluster.nodes[1];
+    let mut conn = target.conn();
+    for key in ["{b}1", "{b}2", "{b}3"] {
+        conn.expect(&format!(
+            "ASKING\nDLOCK.ACQUIRE {key} o 300 MAXHOLD 600000 AUTORENEW => token"
+        ));
+    }
+    // This key is the target's own. When it has gone, the timer has been to all the others.
+    conn.token("DLOCK.ACQUIRE a o 1000");
+    conn.wait_until_gone("a");
+    assert_eq!(target.log().lines().filter(|line| line.contains("RESTORE-ASKING")).count(), 1);
+}

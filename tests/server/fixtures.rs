@@ -2,7 +2,7 @@
 
 use crate::sample;
 use crate::support::Checks;
-use dlock_harness::{Builder, Server, project_root};
+use dlock_harness::{Builder, Playback, Server, project_root};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// Each file, and how a server is made to load it.
@@ -60,5 +60,15 @@ fn dump_payloads_restore_whole() {
         let payload = read(&format!("{key}.dump"));
         assert_eq!(conn.call_args(&[b"RESTORE", key.as_bytes(), b"0", &payload]), "OK");
     }
+    sample::assert_whole(&mut conn, &tokens(), 0);
+}
+
+#[test]
+fn the_replication_stream_applies_whole() {
+    // A primary sends its replicas the commands that it writes to its AOF.
+    let mut playback = Playback::to(aged(0).config("dlock.failover-grace-ms 0"));
+    playback.play(&read("stream.aof"));
+    let mut conn = playback.replica.conn();
+    conn.ok("REPLICAOF NO ONE");
     sample::assert_whole(&mut conn, &tokens(), 0);
 }

@@ -1,6 +1,6 @@
 //! A bug in the module must not take the server down.
 
-use crate::support::{Checks, Messages};
+use crate::support::{Checks, Messages, blocked};
 use dlock_harness::{Server, built_library};
 
 fn server_with_a_bug() -> Server {
@@ -52,4 +52,25 @@ fn a_panic_is_logged_and_leaves_the_server_and_its_locks_in_order() {
     let log = take_log(&primary);
     assert_eq!(log.matches("<dlock> panic at src/server/mod.rs").count(), 2, "{log}");
     assert!(log.contains("injected") && log.contains("dlock::commands::acquire"), "{log}");
+}
+
+#[test]
+fn a_panic_in_the_middle_of_a_hand_over_strands_no_waiter_and_no_replica() {
+    let primary = server_with_a_bug();
+    let replica = Server::builder().start_replica_of(primary.port());
+    let mut conn = primary.conn();
+    // On this key, every transaction panics before its second change to a hold.
+    conn.token("DLOCK.ACQUIRE panic-after:1 writer 600000");
+    let readers = ["a", "b", "c"].map(|owner| {
+        blocked(&primary, &format!("DLOCK.ACQUIRE panic-after:1 {owner} 600000 SHARED WAIT 600000"))
+    });
+
+    let reply = conn.call("DLOCK.RELEASE panic-after:1 writer");
+    assert!(reply.error().starts_with("ERR internal error"), "{reply:?}");
+    let tokens = readers.map(|mut reader| reader.expect_reply("token").int());
+    assert!(tokens.is_sorted_by(|a, b| a < b), "{tokens:?}");
+    conn.expect_lock("panic-after:1", &["a", "b", "c"], &[]);
+    replica.catch_up_with(&primary);
+    assert_eq!(replica.conn().call("DEBUG DIGEST"), conn.call("DEBUG DIGEST"));
+    assert!(take_log(&primary).contains("<dlock> panic"));
 }

@@ -1,6 +1,6 @@
 //! Holds in RDB files, the AOF and `DUMP` payloads.
 
-use crate::support::{Checks, Messages, start};
+use crate::support::{Checks, Messages, digest, start, under_load};
 use crate::workload::Snapshot;
 use crate::{sample, workload};
 use dlock_harness::{Conn, Server, wait_until};
@@ -191,4 +191,24 @@ fn an_rdb_with_no_locks_loads_without_the_module() {
     let rdb = std::fs::read(server.dir().join("dump.rdb")).unwrap();
     let plain = Server::builder().without_module().file("dump.rdb", rdb).start();
     plain.conn().expect("GET text => v");
+}
+
+#[test]
+fn an_aof_that_is_turned_on_misses_nothing() {
+    let (mut server, mut conn) = start();
+    under_load(&server, || {
+        conn.ok("CONFIG SET appendonly yes appendfsync always");
+        wait_until("the rewrite", || conn.info_int("persistence", "aof_rewrite_in_progress") == 0);
+    });
+    let before = digest(&server);
+    conn.ok("CONFIG REWRITE");
+    server.restart();
+    assert_eq!(digest(&server), before);
+}
+
+#[test]
+fn each_change_counts_once_towards_a_save_point() {
+    let (_server, mut conn) = start();
+    conn.expect("DLOCK.ACQUIRE k o 600000\nDLOCK.RENEW k o 600000\nDLOCK.RELEASE k o");
+    assert_eq!(conn.info_int("persistence", "rdb_changes_since_last_save"), 3);
 }

@@ -1,6 +1,6 @@
 //! Replicas reach the primary's state without deciding anything.
 
-use crate::support::{Checks, Messages, blocked, start};
+use crate::support::{Checks, Messages, blocked, digest, start, under_load};
 use crate::workload::Snapshot;
 use crate::{sample, workload};
 use dlock_harness::{Conn, Server, wait_until};
@@ -15,6 +15,14 @@ fn pair(replica_config: &str) -> (Server, Server, Conn) {
     let replica = replica_of(&primary, replica_config);
     conn.expect("SET text v\nDEL text\nWAIT 1 0 => 1");
     (primary, replica, conn)
+}
+
+/// Keeps a replica away until its `masterauth` is cleared.
+fn lock_out(primary: &Server, replica: &Server) {
+    replica.conn().ok("CONFIG SET masterauth wrong");
+    primary.conn().expect("CLIENT KILL TYPE replica => 1");
+    // Clearing the password in the middle of a handshake would confuse the replica.
+    wait_until("the replica to be refused", || replica.log().contains("Unable to AUTH"));
 }
 
 #[test]
@@ -177,4 +185,87 @@ fn no_ordinary_client_can_send_the_internal_commands() {
         }
         conn.expect("DBSIZE => 0");
     }
+}
+
+#[test]
+fn a_diskless_load_swaps_in_the_primarys_locks_and_drops_the_old_ones() {
+    let primary = Server::builder().config("repl-backlog-size 16kb").start();
+    let mut conn = primary.conn();
+    conn.expect(
+        "DLOCK.ACQUIRE kept a 600000\nDLOCK.ACQUIRE passed a 600000\nDLOCK.ACQUIRE gone a 600000",
+    );
+    let replica =
+        Server::builder().config("repl-diskless-load swapdb\ndlock.failover-grace-ms 0").start();
+    let mut own = replica.conn();
+    own.expect("DLOCK.ACQUIRE kept own 600000\nDLOCK.ACQUIRE own own 600000");
+    let expect_sync = |count: usize, holds: i64| {
+        replica.catch_up_with(&primary);
+        assert_eq!(replica.log().matches("to parser").count(), count, "diskless loads");
+        assert_eq!(digest(&replica), digest(&primary));
+        wait_until("the old holds to go", || replica.conn().stat("holds") == holds);
+    };
+    own.ok(&format!("REPLICAOF 127.0.0.1 {}", primary.port()));
+    expect_sync(1, 3);
+
+    // With the same primary, the replica goes on serving its old locks while it loads.
+    lock_out(&primary, &replica);
+    conn.expect(
+        "DLOCK.RELEASE gone a => 0
+         DLOCK.RELEASE passed a => 0
+         DLOCK.ACQUIRE passed b 600000 => token",
+    );
+    conn.pipeline((0..1_000).map(|_| format!("SET overflow {}", "v".repeat(1_000))));
+    assert_eq!(own.call_args(&[b"CONFIG", b"SET", b"masterauth", b""]), "OK");
+    expect_sync(2, 2);
+
+    // The timer must know the locks that were swapped in.
+    conn.token("DLOCK.ACQUIRE short a 1000");
+    replica.catch_up_with(&primary);
+    own.expect("REPLICAOF NO ONE\nDLOCK.ACQUIRE kept b 1000 => null\nDLOCK.RELEASE passed b => 0");
+    own.wait_until_gone("short");
+    assert_eq!(own.stat("holds"), 1);
+}
+
+#[test]
+fn renamed_locks_leave_nothing_behind_on_a_replica() {
+    const MANY: i64 = 20_000;
+    let (primary, replica, mut conn) = pair("repl-backlog-size 16kb");
+    let mut reader = replica.conn();
+    let before = reader.info_int("memory", "used_memory");
+    for line in ["DLOCK.ACQUIRE old:# o 600000", "RENAME old:# new:#", "DLOCK.RELEASE new:# o"] {
+        conn.pipeline((0..MANY).map(|n| line.replace('#', &n.to_string())));
+    }
+    replica.catch_up_with(&primary);
+    reader.expect("DBSIZE => 0");
+    wait_until("the replica's memory to come back", || {
+        reader.info_int("memory", "used_memory") - before < MANY * 30
+    });
+    assert_eq!(reader.stat("holds"), 0);
+}
+
+#[test]
+fn a_first_replica_misses_nothing_nor_does_one_after_the_backlog_has_gone() {
+    for diskless in ["yes", "no"] {
+        let (primary, mut conn) = start();
+        conn.ok(&format!("CONFIG SET repl-diskless-sync {diskless} repl-backlog-ttl 1"));
+        for _ in 0..2 {
+            wait_until("no backlog", || conn.info_int("replication", "repl_backlog_active") == 0);
+            let replica =
+                under_load(&primary, || Server::builder().start_replica_of(primary.port()));
+            replica.catch_up_with(&primary);
+            assert_eq!(digest(&replica), digest(&primary));
+        }
+    }
+}
+
+#[test]
+fn a_replica_that_is_away_misses_nothing() {
+    let (primary, mut conn) = start();
+    let replica = Server::builder().start_replica_of(primary.port());
+    lock_out(&primary, &replica);
+    conn.expect("DLOCK.ACQUIRE k o 600000 => token");
+    assert_eq!(replica.conn().call_args(&[b"CONFIG", b"SET", b"masterauth", b""]), "OK");
+    replica.catch_up_with(&primary);
+    assert_eq!(conn.info_int("stats", "sync_partial_ok"), 1);
+    assert_eq!(digest(&replica), digest(&primary));
 }

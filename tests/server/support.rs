@@ -1,6 +1,7 @@
 //! Assertions that every test file shares.
 
 use dlock_harness::{Conn, Reply, Server, wait_for, wait_until};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Tokens count microseconds, so they lie between the year 2001 and what a double holds exactly.
 const TOKENS: std::ops::Range<i64> = 1_000_000_000_000_000..1 << 53;
@@ -272,4 +273,29 @@ impl Messages {
             _ => None,
         }
     }
+}
+
+/// Grants, renews and nests without a break for as long as `change` takes.
+pub fn under_load<T>(server: &Server, change: impl FnOnce() -> T) -> T {
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut conn = server.conn();
+            for _ in (0..100_000).take_while(|_| !done.load(Relaxed)) {
+                let key = fastrand::u64(..);
+                conn.expect(&format!(
+                    "DLOCK.ACQUIRE {key} o 600000 => token
+                     DLOCK.RENEW {key} o 900000 => 900000
+                     DLOCK.REENTER {key} o => 2"
+                ));
+            }
+        });
+        let result = change();
+        done.store(true, Relaxed);
+        result
+    })
+}
+
+pub fn digest(server: &Server) -> String {
+    server.conn().call("DEBUG DIGEST").text()
 }

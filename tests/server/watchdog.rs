@@ -1,7 +1,7 @@
 //! `MAXHOLD` and `AUTORENEW`.
 
 use crate::support::{Checks, Messages, assert_reply, blocked, close, start};
-use dlock_harness::{Conn, wait_until};
+use dlock_harness::{Conn, Server, wait_until};
 use std::time::{Duration, Instant};
 
 /// Short, yet long enough that a busy machine does not keep the server from renewing it.
@@ -153,4 +153,37 @@ fn autorenew_stops_at_a_restart_until_it_is_asked_for_again() {
     conn.expect(&format!("DLOCK.RENEW resumed a {LEASE} AUTORENEW => 1..8000"));
     conn.wait_until_gone("forgotten");
     outlast(&mut conn, "resumed", 4);
+}
+
+#[test]
+fn a_tiny_lease_is_raised_within_maxhold() {
+    let (_server, mut conn) = start();
+    let replies = conn.multi(&[
+        "DLOCK.ACQUIRE raised a 1 MAXHOLD 600000 AUTORENEW",
+        "DLOCK.CHECK raised a",
+        "DLOCK.ACQUIRE capped a 1 MAXHOLD 50 AUTORENEW",
+        "DLOCK.CHECK capped a",
+    ]);
+    for (reply, most) in [(&replies[1], 103), (&replies[3], 50)] {
+        assert_reply(reply, &format!("2..{most}"), "the time left");
+    }
+}
+
+#[test]
+fn renewals_of_a_tiny_lease_or_a_huge_key_write_at_a_bounded_rate() {
+    for (key_length, lease) in [(1, "10"), (1 << 20, "50")] {
+        let server = Server::builder().config("appendonly yes\nappendfsync no").start();
+        let (mut conn, key) = (server.conn(), "k".repeat(key_length));
+        let start = Instant::now();
+        let acquire = format!("DLOCK.ACQUIRE {key} a {lease} MAXHOLD 600000 AUTORENEW");
+        assert_reply(&conn.call(&acquire), "token", "the grant");
+        // The interval that is measured.
+        std::thread::sleep(Duration::from_millis(1_500));
+        let written = conn.info_int("persistence", "aof_current_size") as usize;
+
+        let shortest_lease = 100 + 3 * (key_length / 1_024);
+        let records = 2 + start.elapsed().as_millis() as usize / (shortest_lease / 3);
+        let most = records * (key_length + 150);
+        assert!(written <= most, "a key of {key_length} bytes wrote {written}, over {most}");
+    }
 }
