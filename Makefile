@@ -6,7 +6,7 @@ BUILT = $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
 .PHONY: help setup module command build install dist demo run test-build test test-matrix \
-  memcheck fuzz bench faults lint lint-examples
+  test-release test-refusal memcheck fuzz bench faults lint lint-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -39,26 +39,46 @@ run: setup module ## Run a server in the foreground with redis.conf
 
 test-build: setup module
 	@scripts/setup.sh ps
-	$(CARGO) build --release --locked -p dlock-clockshim
+	$(CARGO) build --release --locked -p dlock-clockshim -p dlock-neighbour
 	$(CARGO) build --locked -p dlock --features inject-panics
 	@scripts/examples.sh python node
 
 test: test-build ## Run every test, on servers that the tests start
 	$(CARGO) test --locked --workspace --no-fail-fast
 
-test-matrix: ## Run the tests on Redis 7.0, the newest Redis 8 and Valkey 9
-	@set -e; for name in redis-7.0 redis-8 valkey-9; do \
-	  server=$$(scripts/server.sh $$name); $$server --version; $(MAKE) test REDIS_SERVER=$$server; \
+FIRST_RELEASE = 68286c2
+FIRST_TREE = $(abspath $(BUILT))/first-release
+FIRST_MODULE = $(FIRST_TREE)/target/release/libdlock.so
+$(FIRST_MODULE):
+	mkdir -p "$(FIRST_TREE)"
+	git archive --output "$(FIRST_TREE).tar" $(FIRST_RELEASE)
+	tar -xf "$(FIRST_TREE).tar" -C "$(FIRST_TREE)"
+	cd "$(FIRST_TREE)" && $(CARGO) build --release --locked -p dlock --target-dir target
+
+test-release: setup module $(FIRST_MODULE) ## Swap files and streams with the first release (needs git history)
+	DLOCK_FIRST_MODULE="$(FIRST_MODULE)" $(CARGO) test --locked --test release
+
+SUPPORTED = redis-7.0.12 redis-7.0 redis-7.2 redis-7.4 redis-8 valkey-9
+REFUSED = redis-6.2 redis-7.0.0 redis-7.0.11
+test-matrix: test-refusal ## Run test and test-release on Redis 7.0.12 to 8 and on Valkey 9
+	@set -e; for name in $(SUPPORTED); do \
+	  server=$$(scripts/server.sh $$name); $$server --version; \
+	  $(MAKE) test REDIS_SERVER=$$server; $(MAKE) test-release REDIS_SERVER=$$server; \
 	done
-	@echo "Redis 6.2 must refuse the module:"
-	@timeout 60 $$(scripts/server.sh redis-6.2) --bind 127.0.0.1 --port 0 --save '' --unixsocket target/old.sock \
-	  --loadmodule target/release/libdlock.so | grep 'DLOCK needs Redis 7.0'
+
+test-refusal: module ## Check that the module refuses servers below Redis 7.0.12
+	@set -e; for name in $(REFUSED); do \
+	  server=$$(scripts/server.sh $$name); echo "$$name must refuse the module:"; \
+	  timeout 60 $$server --bind 127.0.0.1 --port 0 --save '' --unixsocket "$(BUILT)/old.sock" \
+	    --loadmodule "$(BUILT)/release/libdlock.so" | grep 'DLOCK needs Redis 7.0.12'; \
+	done
 
 VALGRIND = valgrind -q --error-markers=VALGRIND-ERROR,VALGRIND-END --leak-check=full \
   --show-leak-kinds=definite --errors-for-leak-kinds=definite --child-silent-after-fork=yes \
   --read-inline-info=no --suppressions=$(CURDIR)/tests/valgrind.supp
 # These send too many commands for valgrind's pace, or run other languages' clients.
-TOO_SLOW = examples:: scale:: depth_stops_at_a_million memory_comes_back no_policy_lets
+TOO_SLOW = examples:: scale:: depth_stops_at_a_million memory_comes_back no_policy_lets \
+  eviction:: renamed_locks_leave
 memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
 	@scripts/setup.sh valgrind
 	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test server -- $(TOO_SLOW:%=--skip %) $(ARGS)
@@ -82,6 +102,7 @@ lint: lint-examples ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --test release -- -D warnings
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
 	shellcheck scripts/*.sh .ci/run examples/run
 

@@ -11,7 +11,7 @@ case ${1:-} in
     ;;
 esac
 
-if [[ $("$program" --version 2>/dev/null) == *" v=$version."* ]]; then
+if [[ $("$program" --version 2>/dev/null) == *" v=$version"[.\ ]* ]]; then
   command -v "$program"
   exit
 fi
