@@ -1,6 +1,7 @@
 //! The workloads. Each runs on one thread and checks every reply.
 
 pub mod bulk;
+pub mod flood;
 pub mod hot;
 pub mod pairs;
 

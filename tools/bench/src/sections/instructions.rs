@@ -72,12 +72,12 @@ pub fn run(plan: &Plan) -> Findings {
     let by_setup = Setup::ALL.map(|setup| {
         let stage = Stage::start(under_callgrind(), setup);
         let (results, profile) = count(plan, &stage.locks());
-        if setup == Setup::Plain {
+        if setup == Setup::Replica {
             fs::write(&plan.profile, profile).expect("keeping the profile");
         }
         results
     });
-    let plain = &by_setup[0];
+    let [plain, replicated, ..] = &by_setup;
     let cell = |count: Series, results: &Results<f64>| {
         let ratio = count.over(&results.series(Kind::SetDel, |each| *each));
         format!("{} · {}", number(count.median(), 0), ratio.show(2))
@@ -93,7 +93,8 @@ pub fn run(plan: &Plan) -> Findings {
     }
     table.row("SET + DEL, module not loaded", [cell(floor_without_module(plan), plain)]);
 
-    let ratio = plain.ratio(Kind::Dlock, Kind::SetDel, |each| *each);
-    let target = Target::at_most("instructions for a pair, times SET + DEL", 1.15, &ratio, 3);
+    let ratio = replicated.ratio(Kind::Dlock, Kind::SetDel, |each| *each);
+    let target =
+        Target::at_most("instructions for a pair with a replica, times SET + DEL", 1.25, &ratio, 3);
     Findings { tables: vec![table], targets: vec![target], plots: vec![] }
 }

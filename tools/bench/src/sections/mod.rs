@@ -1,11 +1,14 @@
 //! One file for each thing that is measured.
 
+mod background;
+mod churn;
 mod growth;
 mod hot;
 mod instructions;
 mod lateness;
 mod memory;
 mod pairs;
+mod renewal;
 mod stall;
 
 use crate::locks::{Kind, Lock};
@@ -33,6 +36,12 @@ pub enum Section {
     Stall,
     /// The cost of each command at a million locks, against 100,000
     Growth,
+    /// Whether 100,000 AUTORENEW holds survive a flood of other commands
+    Renewal,
+    /// How many keys pile up when short leases are left to run out
+    Churn,
+    /// The timer's CPU in a cluster that is down, and after a lock is renamed
+    Background,
 }
 
 impl Section {
@@ -50,6 +59,9 @@ impl Section {
             Self::Lateness => lateness::run(plan),
             Self::Stall => stall::run(plan),
             Self::Growth => growth::run(plan),
+            Self::Renewal => renewal::run(plan),
+            Self::Churn => churn::run(plan),
+            Self::Background => background::run(plan),
         }
     }
 }
