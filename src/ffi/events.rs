@@ -36,6 +36,7 @@ pub enum ServerEvent<'a> {
         key: &'a [u8],
     },
     ClientClosed(u64),
+    ConfigChanged,
     Cron,
 }
 
@@ -63,6 +64,7 @@ impl Loader<'_> {
             raw::REDISMODULE_EVENT_FLUSHDB,
             raw::REDISMODULE_EVENT_SWAPDB,
             raw::REDISMODULE_EVENT_CLIENT_CHANGE,
+            raw::REDISMODULE_EVENT_CONFIG,
             raw::REDISMODULE_EVENT_CRON_LOOP,
         ] {
             require(subscribe(id), "the server refused an event subscription")?;
@@ -91,6 +93,7 @@ unsafe extern "C" fn on_server_event<H: EventHandler>(
 ) {
     let event = match (event.id, subevent) {
         (raw::REDISMODULE_EVENT_CRON_LOOP, _) => ServerEvent::Cron,
+        (raw::REDISMODULE_EVENT_CONFIG, _) => ServerEvent::ConfigChanged,
         (
             raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
             raw::REDISMODULE_EVENT_REPLROLECHANGED_NOW_MASTER,

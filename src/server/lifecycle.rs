@@ -12,6 +12,7 @@ impl EventHandler for Lifecycle {
         let now = clock::time();
         match event {
             ServerEvent::Cron => on_cron(now),
+            ServerEvent::ConfigChanged => read_max_memory(),
             ServerEvent::ClientClosed(client) => state().engine.client_closed(client, now),
             ServerEvent::Promoted => {
                 let mut state = state();
@@ -39,12 +40,16 @@ impl EventHandler for Lifecycle {
     }
 }
 
-/// Looks at what changes without an event.
-fn on_cron(now: Time) {
+fn read_max_memory() {
     if state().engine.eviction_count() > 0 {
         let [max_memory] = server_info(c"memory", [c"maxmemory"]);
         state().engine.set_max_memory(max_memory.unwrap_or(0).try_into().unwrap_or(0));
     }
+}
+
+/// Looks at what changes without an event.
+fn on_cron(now: Time) {
+    read_max_memory();
     let drops_transactions = access::aof_may_drop_transactions();
     let mut state = state();
     if drops_transactions && !state.pace.one_write_a_timer {

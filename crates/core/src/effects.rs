@@ -70,7 +70,7 @@ pub struct OpenKey<'a> {
     pub(crate) deleted: bool,
     pub(crate) created: bool,
     pub(crate) record: RecordWriter,
-    /// The command says all that there is to say, if no more than one hold has ended.
+    /// The command itself is replicated, in place of a record.
     pub(crate) verbatim: bool,
 }
 
@@ -99,7 +99,7 @@ impl<'a> OpenKey<'a> {
     /// some servers drop from their AOF. Call it once. `None` if nothing has changed.
     #[inline]
     pub fn finish(&mut self) -> Option<Replication<'_>> {
-        if self.verbatim && self.record.change_count() <= 1 {
+        if self.verbatim {
             return Some(Replication::Verbatim);
         }
         self.record.finish().map(Replication::Record)

@@ -18,6 +18,7 @@ pub struct RecordWriter {
 }
 
 impl RecordWriter {
+    #[cfg(feature = "inject-panics")]
     pub fn change_count(&self) -> u32 {
         self.changes
     }

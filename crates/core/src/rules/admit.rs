@@ -16,9 +16,16 @@ impl Transaction<'_, '_> {
     #[inline]
     pub(super) fn settle(&mut self, key: KeyIndex) {
         self.announce_override(key);
-        if self.keys[key].lock.is_some() || !self.engine.queues.is_empty() {
+        if !self.is_settled(key) {
             self.expire_and_serve(key);
         }
+    }
+
+    /// Nobody waits, and no lease has run out.
+    #[inline]
+    pub(super) fn is_settled(&self, key: KeyIndex) -> bool {
+        self.engine.queues.len_of(self.name(key)) == 0
+            && self.lock(key).is_none_or(|lock| self.now.time < lock.first_end())
     }
 
     #[inline(never)]

@@ -61,6 +61,11 @@ impl Transaction<'_, '_> {
     #[inline]
     pub(super) fn end(&mut self, key: KeyIndex, owner: &[u8], hold: Hold, cause: Event) {
         self.commit(key, Change::End { owner });
+        self.note_end(key, hold, cause);
+    }
+
+    #[inline]
+    fn note_end(&mut self, key: KeyIndex, hold: Hold, cause: Event) {
         let (name, engine) = (self.name(key), &mut *self.engine);
         let held_until = hold.ends_at.min(self.now.time);
         engine.stats.hold_micros += u128::from(held_until.micros_since(hold.granted_at));
@@ -152,8 +157,14 @@ impl Transaction<'_, '_> {
         let depth = step(hold.depth, hold.depth - 1, request.depth)?;
         if depth == 0 {
             self.announce_override(key);
-            self.end(key, owner, hold, Event::Released);
-            self.keys[key].verbatim = true;
+            if self.is_settled(key) {
+                // Nothing else will change, so the command says all that there is to say.
+                self.apply(key, Change::End { owner });
+                self.keys[key].verbatim = true;
+            } else {
+                self.commit(key, Change::End { owner });
+            }
+            self.note_end(key, hold, Event::Released);
             if let Some(token) = receipt {
                 self.engine.receipts.remember(name, owner, token);
             }
