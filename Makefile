@@ -6,7 +6,7 @@ BUILT = $(or $(CARGO_TARGET_DIR),target)
 
 .DEFAULT_GOAL := help
 .PHONY: help setup module command build install dist demo run test-build test test-matrix \
-  test-release test-refusal memcheck fuzz bench faults lint lint-examples
+  test-release test-refusal memcheck simulate fuzz bench faults lint lint-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -82,6 +82,10 @@ TOO_SLOW = examples:: scale:: depth_stops_at_a_million memory_comes_back no_poli
 memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
 	@scripts/setup.sh valgrind
 	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test server -- $(TOO_SLOW:%=--skip %) $(ARGS)
+
+FAILOVERS ?= 1000000
+simulate: ## Simulate a group of three through FAILOVERS failovers
+	DLOCK_FAILOVERS=$(FAILOVERS) $(CARGO) test --release --locked -p dlock-core group:: -- --nocapture
 
 FUZZ_SECONDS ?= 600
 fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)

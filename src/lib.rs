@@ -44,12 +44,14 @@ fn load(loader: &ffi::Loader<'_>) -> Result<(), String> {
     loader.add_data_type::<server::LockType>()?;
     loader.subscribe::<server::Lifecycle>()?;
     loader.on_timer(server::on_timer);
+    loader.listen_to_cluster::<server::Lifecycle>();
     loader.add_info::<server::Metrics>();
     if !loader.context.notifications_are_on() {
         ffi::log_warning(
             "keyspace notifications are off, so dlock.free will not be published: set notify-keyspace-events KEd",
         );
     }
+    server::Lifecycle::start(loader.context);
     ffi::log_notice(concat!("DLOCK ", env!("CARGO_PKG_VERSION"), " is ready"));
     Ok(())
 }

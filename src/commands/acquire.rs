@@ -1,8 +1,8 @@
 //! `DLOCK.ACQUIRE`.
 
-use super::source::require_primary;
+use super::source::require_able_to_confirm;
 use crate::ffi::{Call, Command};
-use crate::server;
+use crate::server::{self, Answer, Response};
 use dlock_core::request::{self, ANY_OWNER, forbid};
 use dlock_core::{Acquired, Refusal};
 use uuid::Uuid;
@@ -24,7 +24,7 @@ impl Command for Acquire {
         if channel.is_some_and(|channel| !context.may_publish(channel)) {
             return Err(Refusal::NoChannelAccess);
         }
-        require_primary(flags)?;
+        require_able_to_confirm(flags)?;
         request.wait = request.wait.filter(|_| flags.may_block());
 
         let made_owner = (request.owner == ANY_OWNER).then(Uuid::new_v4);
@@ -32,18 +32,14 @@ impl Command for Acquire {
         request.owner = owner_text.as_ref().map_or(request.owner, String::as_bytes);
 
         let client = context.client_id();
-        let respond = |acquired| {
-            match acquired {
-                Acquired::Granted(token) | Acquired::Resent(token) => {
-                    server::reply_granted(context, token, made_owner)
-                }
+        server::write(context, call.key(), |it| {
+            Ok(match it.acquire(&request, client)? {
+                Acquired::Granted(token) => Response::Reply(Answer::granted(token, made_owner)),
                 Acquired::Waiting(waiter) if channel.is_none() => {
-                    server::block(context, waiter, made_owner)?
+                    Response::Block(waiter, made_owner)
                 }
-                Acquired::Waiting(_) | Acquired::Busy => context.reply_null(),
-            }
-            Ok(())
-        };
-        server::write(context, call.key(), |it| it.acquire(&request, client), respond)
+                Acquired::Waiting(_) | Acquired::Busy => Response::Reply(Answer::Null),
+            })
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::source::require_primary;
 use crate::ffi::{Call, Command};
-use crate::server;
+use crate::server::{self, Response};
 use dlock_core::{Refusal, request};
 
 pub struct Cancel;
@@ -13,11 +13,6 @@ impl Command for Cancel {
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let owner = request::cancel(call.after_key())?;
         require_primary(call.context.flags())?;
-        server::write(
-            call.context,
-            call.key(),
-            |it| Ok(it.cancel(owner)),
-            super::integer(call.context),
-        )
+        server::write(call.context, call.key(), |it| Ok(Response::integer(it.cancel(owner))))
     }
 }

@@ -1,6 +1,6 @@
 //! `DLOCK.CHECK`.
 
-use super::source::require_primary;
+use super::source::{require_able_to_confirm, require_primary};
 use crate::ffi::{Call, Command};
 use crate::server;
 use dlock_core::{Refusal, request};
@@ -12,10 +12,10 @@ impl Command for Check {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let claim = request::check(call.after_key())?;
-        // A replica may not have heard that the hold has ended.
-        require_primary(call.context.flags())?;
-        call.context
-            .reply_integer(server::read(call.context, call.key(), |view| view.check(claim))?);
-        Ok(())
+        // Not on a replica, which may not have heard that the hold has ended.
+        let flags = call.context.flags();
+        // In a script it guards writes to this same server, which are lost whenever the hold is.
+        if flags.in_script() { require_primary(flags) } else { require_able_to_confirm(flags) }?;
+        server::check(call.context, call.key(), claim, flags.may_block())
     }
 }

@@ -2,8 +2,8 @@
 
 use super::source::Source;
 use crate::ffi::{Call, Command, log_warning};
-use crate::server;
-use dlock_core::codec::{Damage, Elapsed};
+use crate::server::{self, Answer, Response};
+use dlock_core::codec::Elapsed;
 use dlock_core::request::forbid;
 use dlock_core::{Refusal, shown};
 
@@ -22,18 +22,16 @@ impl Command for Apply {
             Source::Aof => Elapsed::ByWallClock,
         };
         let record = call.argv[2].bytes();
-        let respond = |replayed: Result<(), Damage>| {
-            if let Err(damage) = replayed {
+        server::write(call.context, call.key(), |it| {
+            if let Err(damage) = it.replay(0, record, elapsed) {
                 // Nobody reads the reply.
                 log_warning(&format!(
                     "the lock '{}' cannot be read, so nobody is granted it until you DEL it: {damage}",
                     shown(call.key().bytes()),
                 ));
             }
-            call.context.reply_ok();
-            Ok(())
-        };
-        server::write(call.context, call.key(), |it| Ok(it.replay(0, record, elapsed)), respond)
+            Ok(Response::Reply(Answer::Ok))
+        })
     }
 }
 

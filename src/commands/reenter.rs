@@ -1,8 +1,8 @@
 //! `DLOCK.REENTER`.
 
-use super::source::require_primary;
+use super::source::require_able_to_confirm;
 use crate::ffi::{Call, Command};
-use crate::server;
+use crate::server::{self, Response};
 use dlock_core::{Refusal, request};
 
 pub struct Reenter;
@@ -12,12 +12,7 @@ impl Command for Reenter {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let request = request::reenter(call.after_key())?;
-        require_primary(call.context.flags())?;
-        server::write(
-            call.context,
-            call.key(),
-            |it| it.reenter(&request),
-            super::integer(call.context),
-        )
+        require_able_to_confirm(call.context.flags())?;
+        server::write(call.context, call.key(), |it| it.reenter(&request).map(Response::integer))
     }
 }

@@ -2,8 +2,8 @@
 
 use super::source::{Source, require_primary};
 use crate::ffi::{Call, Command};
-use crate::server;
-use dlock_core::{Refusal, Transaction, request};
+use crate::server::{self, Response};
+use dlock_core::{Refusal, request};
 
 pub struct Release;
 
@@ -17,13 +17,12 @@ impl Command for Release {
         if !is_replay {
             require_primary(flags)?;
         }
-        let rule = |transaction: &mut Transaction<'_, '_>| {
+        server::write(call.context, call.key(), |it| {
             if is_replay {
-                transaction.replay_release(request.claim.owner);
-                return Ok(0);
+                it.replay_release(request.claim.owner);
+                return Ok(Response::integer(0_u32));
             }
-            transaction.release(&request)
-        };
-        server::write(call.context, call.key(), rule, super::integer(call.context))
+            it.release(&request).map(Response::integer)
+        })
     }
 }

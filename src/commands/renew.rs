@@ -1,8 +1,8 @@
 //! `DLOCK.RENEW`.
 
-use super::source::require_primary;
+use super::source::require_able_to_confirm;
 use crate::ffi::{Call, Command};
-use crate::server;
+use crate::server::{self, Response};
 use dlock_core::{Refusal, request};
 
 pub struct Renew;
@@ -14,12 +14,9 @@ impl Command for Renew {
         let request = request::renew(call.after_key())?;
         let (flags, client) = (call.context.flags(), call.context.client_id());
         request::forbid(request.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
-        require_primary(flags)?;
-        server::write(
-            call.context,
-            call.key(),
-            |it| it.renew(&request, client),
-            super::integer(call.context),
-        )
+        require_able_to_confirm(flags)?;
+        server::write(call.context, call.key(), |it| {
+            it.renew(&request, client).map(Response::integer)
+        })
     }
 }

@@ -1,7 +1,9 @@
-//! Who sent a command.
+//! Who sent a command, and whether it can be served from there.
 
 use crate::ffi::{Context, Flags};
+use crate::server;
 use dlock_core::Refusal;
+use dlock_core::request::forbid;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
@@ -29,4 +31,14 @@ impl Source {
 #[inline]
 pub fn require_primary(flags: Flags) -> Result<(), Refusal> {
     if flags.is_primary() { Ok(()) } else { Err(Refusal::ReadOnly) }
+}
+
+/// For the commands that tell a client how long it holds, and so may have to wait for replicas.
+#[inline]
+pub fn require_able_to_confirm(flags: Flags) -> Result<(), Refusal> {
+    require_primary(flags)?;
+    forbid(
+        !flags.may_block() && server::inspect(|engine, _| engine.confirms()),
+        "MULTI and scripts cannot wait for replicas, as this command must while dlock.confirm-replicas is set",
+    )
 }

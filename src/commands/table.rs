@@ -1,8 +1,8 @@
 //! All that the server is told about each command: `COMMAND DOCS`, flags, key specs and ACLs.
 
-use super::{acquire, cancel, check, info, internal, reenter, release, renew};
+use super::{acquire, cancel, check, grace, info, internal, reenter, release, renew};
 use crate::ffi::ArgKind::{Block, Flag, Integer, Key, OneOf, Text};
-use crate::ffi::{Arg, ArgKind, CommandSpec, KeyAccess, Runner};
+use crate::ffi::{Arg, ArgKind, CommandSpec, Keys, Runner};
 use crate::server::{APPLY, PROBE};
 use std::ffi::CStr;
 
@@ -39,13 +39,29 @@ const WRITE: CommandSpec = CommandSpec {
     runner: Runner::of::<release::Release>(),
     flags: c"write fast",
     categories: "write fast",
-    key_access: KeyAccess::Update,
+    keys: Keys::UpdateOne,
     arity: -3,
     summary:
         c"Leaves one level of a hold, and ends the hold with the last. Returns the depth left.",
     complexity: LOG_N,
     since: c"0.1.0",
     args: &[KEY, OWNER, TOKEN, DEPTH],
+    subcommands: &[],
+};
+
+/// `GRACE GET`, which is also the pattern for the other commands that have no key.
+const KEYLESS: CommandSpec = CommandSpec {
+    name: c"get",
+    runner: Runner::of::<grace::Get>(),
+    flags: c"fast allow-loading allow-stale",
+    categories: "fast",
+    keys: Keys::None,
+    arity: 2,
+    summary: c"Returns how long the grace still runs, and why.",
+    complexity: c"O(1)",
+    since: c"0.2.0",
+    args: &[],
+    subcommands: &[],
 };
 
 pub const TABLE: &[CommandSpec] = &[
@@ -96,7 +112,7 @@ pub const TABLE: &[CommandSpec] = &[
         runner: Runner::of::<check::Check>(),
         flags: c"readonly fast",
         categories: "read fast",
-        key_access: KeyAccess::Read,
+        keys: Keys::ReadOne,
         summary: c"Fails unless the owner holds the lock. Returns the milliseconds left.",
         args: &[KEY, OWNER, TOKEN],
         ..WRITE
@@ -106,12 +122,32 @@ pub const TABLE: &[CommandSpec] = &[
         runner: Runner::of::<info::Info>(),
         flags: c"readonly",
         categories: "read slow",
-        key_access: KeyAccess::Read,
+        keys: Keys::ReadOne,
         arity: -2,
         summary: c"Describes a lock's holders and waiters. Returns null if it has none.",
         complexity: c"O(M log N), where M is COUNT and N is the number of holders and waiters",
         args: &[KEY, optional(after(c"COUNT", c"count", Integer))],
         ..WRITE
+    },
+    CommandSpec {
+        name: c"dlock.grace",
+        runner: Runner::NONE,
+        flags: c"",
+        categories: "slow",
+        arity: -2,
+        summary: c"Shows or ends the time after a failover or restart in which nothing is granted.",
+        subcommands: &[
+            KEYLESS,
+            CommandSpec {
+                name: c"end",
+                runner: Runner::of::<grace::End>(),
+                flags: c"admin deny-script allow-stale",
+                categories: "admin dangerous slow",
+                summary: c"Ends the grace, which is safe only if no hold was lost. Returns the milliseconds cut.",
+                ..KEYLESS
+            },
+        ],
+        ..KEYLESS
     },
     CommandSpec {
         name: APPLY,

@@ -10,6 +10,8 @@ use std::ptr::null_mut;
 
 pub trait BlockHandler {
     type Answer: Send;
+    /// Whether `CLIENT UNBLOCK` may end the block, with a null reply.
+    const IS_INTERRUPTIBLE: bool;
 
     fn reply(context: &Context, answer: &Self::Answer);
 
@@ -28,7 +30,8 @@ impl<Answer> Blocked<Answer> {
     /// can race an unblock and lose the reply. `None` if the server will not block this client.
     pub fn new<H: BlockHandler<Answer = Answer>>(context: &Context) -> Option<Self> {
         // The callback allows CLIENT UNBLOCK, after which older servers may send no reply at all.
-        let on_unblock = (server_version() >= [7, 4, 0]).then_some(unblocked_by_operator::<H> as _);
+        let on_unblock = (H::IS_INTERRUPTIBLE && server_version() >= [7, 4, 0])
+            .then_some(unblocked_by_operator::<H> as _);
         // SAFETY: the context is live, and the callbacks agree on the type of the private data.
         unsafe {
             let block = api!(RedisModule_BlockClient);

@@ -40,6 +40,9 @@ impl Runner {
     pub const fn of<C: Command>() -> Self {
         Self(Some(run::<C>))
     }
+
+    /// For a command that has subcommands.
+    pub const NONE: Self = Self(None);
 }
 
 unsafe extern "C" fn run<C: Command>(
@@ -67,26 +70,28 @@ pub(super) unsafe fn arguments<'a>(
     if argc > 0 { unsafe { std::slice::from_raw_parts(argv.cast(), argc as usize) } } else { &[] }
 }
 
-/// Describes a command whose one key is its first argument.
 pub struct CommandSpec {
     pub name: &'static CStr,
     pub runner: Runner,
     pub flags: &'static CStr,
     /// The server's own ACL categories.
     pub categories: &'static str,
-    pub key_access: KeyAccess,
+    pub keys: Keys,
     /// Counts the name. Negative for "at least".
     pub arity: c_int,
     pub summary: &'static CStr,
     pub complexity: &'static CStr,
     pub since: &'static CStr,
     pub args: &'static [Arg],
+    pub subcommands: &'static [CommandSpec],
 }
 
 #[derive(Clone, Copy)]
-pub enum KeyAccess {
-    Read,
-    Update,
+pub enum Keys {
+    None,
+    /// The first argument.
+    ReadOne,
+    UpdateOne,
 }
 
 #[derive(Clone, Copy)]
@@ -120,38 +125,64 @@ impl Loader<'_> {
         // One unknown category would fail a command's whole list.
         let category =
             if added { format!(" {}", category.to_string_lossy()) } else { String::new() };
-        commands.iter().try_for_each(|spec| self.add_command(spec, &category))
+        commands.iter().try_for_each(|spec| self.add_command(None, spec, &category))
     }
 
-    fn add_command(&self, spec: &CommandSpec, more_categories: &str) -> Result<(), String> {
+    fn add_command(
+        &self,
+        parent: Option<&CStr>,
+        spec: &CommandSpec,
+        own_category: &str,
+    ) -> Result<(), String> {
+        let prefix = parent.map(|parent| [parent.to_bytes(), b"|"].concat()).unwrap_or_default();
+        let full_name = CString::new([&prefix, spec.name.to_bytes()].concat()).unwrap_or_default();
         let refused =
-            |what| format!("the server refused the {what} of {}", spec.name.to_string_lossy());
-        let categories =
-            CString::new(format!("{}{more_categories}", spec.categories)).unwrap_or_default();
-        let (context, name) = (self.context.0, spec.name.as_ptr());
+            |what| format!("the server refused the {what} of {}", full_name.to_string_lossy());
+        // To give a user the locks is not to give it their administration.
+        let own = if spec.categories.contains("admin") || spec.runner.0.is_none() {
+            ""
+        } else {
+            own_category
+        };
+        let categories = CString::new(format!("{}{own}", spec.categories)).unwrap_or_default();
+        let (context, name, flags) = (self.context.0, spec.name.as_ptr(), spec.flags.as_ptr());
+        let key = c_int::from(!matches!(spec.keys, Keys::None));
         // SAFETY: the context is live, and the server copies all that it is given.
         unsafe {
-            require(
-                api!(RedisModule_CreateCommand)(
+            let find = |name: &CStr| api!(RedisModule_GetCommand)(context, name.as_ptr());
+            let status = match parent {
+                None => api!(RedisModule_CreateCommand)(
                     context,
                     name,
                     spec.runner.0,
-                    spec.flags.as_ptr(),
-                    1,
-                    1,
-                    1,
+                    flags,
+                    key,
+                    key,
+                    key,
                 ),
-                &refused("name"),
-            )?;
-            let command = api!(RedisModule_GetCommand)(context, name);
+                Some(parent) => api!(RedisModule_CreateSubcommand)(
+                    find(parent),
+                    name,
+                    spec.runner.0,
+                    flags,
+                    key,
+                    key,
+                    key,
+                ),
+            };
+            require(status, &refused("name"))?;
+            let command = find(&full_name);
             require(
                 with_command_info(spec, |info| api!(RedisModule_SetCommandInfo)(command, info)),
                 &refused("description"),
             )?;
             let status = optional_api!(RedisModule_SetCommandACLCategories)
                 .map_or(OK, |set| set(command, categories.as_ptr()));
-            require(status, &refused("ACL categories"))
+            require(status, &refused("ACL categories"))?;
         }
+        spec.subcommands
+            .iter()
+            .try_for_each(|it| self.add_command(Some(spec.name), it, own_category))
     }
 }
 
@@ -168,9 +199,9 @@ fn with_command_info(
     };
     // SAFETY: these hold numbers and pointers, for which zero is valid. A zero entry ends the list.
     let mut key_specs: [raw::RedisModuleCommandKeySpec; 2] = unsafe { std::mem::zeroed() };
-    key_specs[0].flags = u64::from(match spec.key_access {
-        KeyAccess::Read => raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS,
-        KeyAccess::Update => {
+    key_specs[0].flags = u64::from(match spec.keys {
+        Keys::None | Keys::ReadOne => raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS,
+        Keys::UpdateOne => {
             raw::REDISMODULE_CMD_KEY_RW
                 | raw::REDISMODULE_CMD_KEY_ACCESS
                 | raw::REDISMODULE_CMD_KEY_UPDATE
@@ -188,8 +219,12 @@ fn with_command_info(
         history: null_mut(),
         tips: null(),
         arity: spec.arity,
-        key_specs: key_specs.as_mut_ptr(),
-        args: raw_args(spec.args, &mut lists),
+        key_specs: if matches!(spec.keys, Keys::None) {
+            null_mut()
+        } else {
+            key_specs.as_mut_ptr()
+        },
+        args: if spec.args.is_empty() { null_mut() } else { raw_args(spec.args, &mut lists) },
     })
 }
 

@@ -6,9 +6,10 @@ use super::{ERR, Loader, OK};
 use redis_module::raw::{REDISMODULE_CONFIG_DEFAULT, RedisModuleString};
 use std::ffi::{CStr, c_char, c_int, c_longlong, c_void};
 
-/// An integer from 0 to `most`. The server parses it and checks the range.
+/// An integer from `least` to `most`. The server parses it and checks the range.
 pub struct NumericSetting {
     pub name: &'static CStr,
+    pub least: i64,
     pub most: i64,
     /// Its answer while the module loads is the default.
     pub get: fn() -> u64,
@@ -27,7 +28,7 @@ impl Loader<'_> {
                     name,
                     default,
                     REDISMODULE_CONFIG_DEFAULT,
-                    0,
+                    setting.least,
                     setting.most,
                     Some(get),
                     Some(set),

@@ -17,9 +17,25 @@ pub enum LoadSource {
     Primary,
 }
 
+/// The server's replication ids, and how many bytes it has of each stream.
+pub struct RoleChange {
+    pub history: [u8; 40],
+    pub offset: u64,
+    pub old_history: [u8; 40],
+    pub old_offset: u64,
+}
+
 pub enum ServerEvent<'a> {
-    Promoted,
-    Demoted,
+    Promoted(RoleChange),
+    Demoted(RoleChange),
+    /// One of this server's replicas has come online, or gone.
+    ReplicaChanged {
+        online: bool,
+    },
+    /// This replica has synced from its primary, in full or in part.
+    LinkUp,
+    ClusterMessage(&'a [u8]),
+    BeforeSleep,
     LoadingStarted(LoadSource),
     /// A key of any type has come from a snapshot, and not from a command.
     KeyLoaded,
@@ -42,24 +58,32 @@ pub enum ServerEvent<'a> {
 
 pub trait EventHandler {
     /// Writing to the keyspace is not safe here.
-    fn on_event(event: ServerEvent<'_>);
+    fn on_event(context: &Context, event: ServerEvent<'_>);
+}
+
+impl Context {
+    fn subscribe<H: EventHandler>(&self, id: u64) -> c_int {
+        let event = RedisModuleEvent { id, dataver: 1 };
+        // SAFETY: the context is live.
+        unsafe {
+            api!(RedisModule_SubscribeToServerEvent)(self.0, event, Some(on_server_event::<H>))
+        }
+    }
+
+    /// It costs each pass of the event loop a little, so it waits until it is needed. It is never
+    /// undone: the server would use a freed subscription if that happened during an event.
+    pub fn subscribe_to_sleep<H: EventHandler>(&self) {
+        self.subscribe::<H>(raw::REDISMODULE_EVENT_EVENTLOOP);
+    }
 }
 
 impl Loader<'_> {
     pub fn subscribe<H: EventHandler>(&self) -> Result<(), String> {
-        let subscribe = |id| {
-            let event = RedisModuleEvent { id, dataver: 1 };
-            // SAFETY: the context is live.
-            unsafe {
-                api!(RedisModule_SubscribeToServerEvent)(
-                    self.context.0,
-                    event,
-                    Some(on_server_event::<H>),
-                )
-            }
-        };
+        let subscribe = |id| self.context.subscribe::<H>(id);
         for id in [
             raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
+            raw::REDISMODULE_EVENT_REPLICA_CHANGE,
+            raw::REDISMODULE_EVENT_MASTER_LINK_CHANGE,
             raw::REDISMODULE_EVENT_LOADING,
             raw::REDISMODULE_EVENT_FLUSHDB,
             raw::REDISMODULE_EVENT_SWAPDB,
@@ -86,7 +110,7 @@ impl Loader<'_> {
 }
 
 unsafe extern "C" fn on_server_event<H: EventHandler>(
-    _: *mut RedisModuleCtx,
+    context: *mut RedisModuleCtx,
     event: RedisModuleEvent,
     subevent: u64,
     data: *mut c_void,
@@ -94,14 +118,31 @@ unsafe extern "C" fn on_server_event<H: EventHandler>(
     let event = match (event.id, subevent) {
         (raw::REDISMODULE_EVENT_CRON_LOOP, _) => ServerEvent::Cron,
         (raw::REDISMODULE_EVENT_CONFIG, _) => ServerEvent::ConfigChanged,
-        (
-            raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
-            raw::REDISMODULE_EVENT_REPLROLECHANGED_NOW_MASTER,
-        ) => ServerEvent::Promoted,
-        (
-            raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED,
-            raw::REDISMODULE_EVENT_REPLROLECHANGED_NOW_REPLICA,
-        ) => ServerEvent::Demoted,
+        (raw::REDISMODULE_EVENT_EVENTLOOP, raw::REDISMODULE_SUBEVENT_EVENTLOOP_BEFORE_SLEEP) => {
+            ServerEvent::BeforeSleep
+        }
+        (raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED, _) => {
+            // SAFETY: the data of this event is this structure, and each id has 40 characters.
+            let change = unsafe {
+                let info = &*data.cast::<raw::RedisModuleReplicationInfo>();
+                RoleChange {
+                    history: *info.replid1.cast(),
+                    offset: info.repl1_offset,
+                    old_history: *info.replid2.cast(),
+                    old_offset: info.repl2_offset.wrapping_sub(1),
+                }
+            };
+            match subevent {
+                raw::REDISMODULE_EVENT_REPLROLECHANGED_NOW_MASTER => ServerEvent::Promoted(change),
+                _ => ServerEvent::Demoted(change),
+            }
+        }
+        (raw::REDISMODULE_EVENT_REPLICA_CHANGE, _) => ServerEvent::ReplicaChanged {
+            online: subevent == raw::REDISMODULE_SUBEVENT_REPLICA_CHANGE_ONLINE,
+        },
+        (raw::REDISMODULE_EVENT_MASTER_LINK_CHANGE, raw::REDISMODULE_SUBEVENT_MASTER_LINK_UP) => {
+            ServerEvent::LinkUp
+        }
         (raw::REDISMODULE_EVENT_LOADING, _) => match subevent {
             raw::REDISMODULE_SUBEVENT_LOADING_RDB_START => {
                 ServerEvent::LoadingStarted(LoadSource::Rdb)
@@ -138,7 +179,7 @@ unsafe extern "C" fn on_server_event<H: EventHandler>(
         }
         _ => return,
     };
-    guard(|| H::on_event(event));
+    guard(|| H::on_event(&Context(context), event));
 }
 
 unsafe extern "C" fn on_key_event<H: EventHandler>(
@@ -150,10 +191,13 @@ unsafe extern "C" fn on_key_event<H: EventHandler>(
     // SAFETY: the name is live during the callback.
     let key = unsafe { Str::new(key) };
     guard(|| {
-        H::on_event(match class {
-            raw::REDISMODULE_NOTIFY_LOADED => ServerEvent::KeyLoaded,
-            _ => ServerEvent::Evicted { db: Context(context).db(), key: key.bytes() },
-        })
+        H::on_event(
+            &Context(context),
+            match class {
+                raw::REDISMODULE_NOTIFY_LOADED => ServerEvent::KeyLoaded,
+                _ => ServerEvent::Evicted { db: Context(context).db(), key: key.bytes() },
+            },
+        )
     });
     OK
 }

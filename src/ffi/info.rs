@@ -39,19 +39,15 @@ extern "C" fn on_info<S: InfoSource>(section: *mut RedisModuleInfoCtx, for_crash
     });
 }
 
-/// Integer fields of one section of the server's `INFO`. It may call [`InfoSource::fill`].
-pub fn server_info<const N: usize>(section: &CStr, fields: [&CStr; N]) -> [Option<i64>; N] {
+/// A field of the server's `INFO`. It may call [`InfoSource::fill`].
+pub fn server_info(section: &CStr, field: &CStr) -> Option<String> {
     let context = Context::detached().0;
     // SAFETY: the context is live, the names end in NUL, and the data is freed after its last use.
     unsafe {
         let data = api!(RedisModule_GetServerInfo)(context, section.as_ptr());
-        let values = fields.map(|field| {
-            let mut status = OK;
-            let value =
-                api!(RedisModule_ServerInfoGetFieldSigned)(data, field.as_ptr(), &raw mut status);
-            (status == OK).then_some(value)
-        });
+        let text = api!(RedisModule_ServerInfoGetFieldC)(data, field.as_ptr());
+        let text = (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
         api!(RedisModule_FreeServerInfo)(context, data);
-        values
+        text
     }
 }

@@ -45,6 +45,16 @@ impl Context {
         unsafe { api!(RedisModule_ReplyWithArray)(self.0, length as c_long) };
     }
 
+    pub fn reply_text_field(&self, name: &str, value: impl AsRef<[u8]>) {
+        self.reply_bytes(name);
+        self.reply_bytes(value);
+    }
+
+    pub fn reply_number_field(&self, name: &str, value: u64) {
+        self.reply_bytes(name);
+        self.reply_integer(value);
+    }
+
     /// The next replies are its keys and values, in turn.
     pub fn reply_map(&self, pairs: usize) {
         // SAFETY: the context is live.

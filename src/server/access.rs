@@ -42,7 +42,7 @@ pub enum Route {
 /// Which node of the cluster serves `key`. A key that `MIGRATE` took looks deleted, and granting
 /// it again would put the lock on two nodes.
 pub fn route(context: &Context, key: Str<'_>) -> Route {
-    match probe(|| context.call_on_key(PROBE, key, &[])) {
+    match probe(|| context.try_call(PROBE, &[key])) {
         Ok(()) => Route::Here,
         Err(CallError::Redirected) if is_importing(context, key) => Route::Here,
         Err(CallError::Redirected) => Route::Elsewhere,
@@ -57,7 +57,7 @@ pub fn route(context: &Context, key: Str<'_>) -> Route {
 fn is_importing(context: &Context, key: Str<'_>) -> bool {
     static WARNING: Once = Once::new();
     let (ttl, payload) = (OwnedStr::new(b"-1"), OwnedStr::new(b""));
-    let result = context.call_on_key(c"restore-asking", key, &[ttl.get(), payload.get()]);
+    let result = context.try_call(c"restore-asking", &[key, ttl.get(), payload.get()]);
     if result == Err(CallError::NoSuchCommand) {
         WARNING.call_once(|| {
             log_warning(

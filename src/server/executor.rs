@@ -1,9 +1,39 @@
 //! Opening keys for the rules, and carrying out what they decide.
 
+use super::outbox::Answer;
 use super::state::state;
 use super::{APPLY, clock, inject_panic, waiting};
 use crate::ffi::{Content, Context, Handle, INTERNAL_ERROR, Str, WriteKey, guard};
-use dlock_core::{Effects, Event, LockId, Name, OpenKey, Refusal, Replication, Transaction, View};
+use dlock_core::request::Claim;
+use dlock_core::{
+    Effects, Engine, Event, LockId, Name, OpenKey, PromiseId, Refusal, Replication, Time,
+    Transaction, View, WaiterId,
+};
+use uuid::Uuid;
+
+/// What a command does for its client.
+pub enum Response {
+    Reply(Answer),
+    /// Block until the wait ends. It has the owner, if the server made that.
+    Block(WaiterId, Option<Uuid>),
+}
+
+impl Response {
+    #[inline]
+    pub fn integer(value: impl Into<u64>) -> Self {
+        Self::Reply(Answer::Integer(value.into()))
+    }
+
+    #[inline]
+    fn give(self, context: &Context, promise: Option<PromiseId>) -> Result<(), Refusal> {
+        match (self, promise) {
+            (Self::Reply(answer), None) => answer.send(context),
+            (Self::Reply(answer), Some(promise)) => waiting::hold_back(context, answer, promise)?,
+            (Self::Block(waiter, made_owner), _) => waiting::block(context, waiter, made_owner)?,
+        }
+        Ok(())
+    }
+}
 
 #[inline]
 pub(super) fn lock_in(content: Content) -> Result<Option<LockId>, Refusal> {
@@ -24,19 +54,37 @@ pub fn read<T>(
     look(&state().engine.view(Name { db: context.db(), key: key.bytes() }, id, clock::time()))
 }
 
-/// Runs a rule on a command's one key, and has `respond` reply or block.
+pub fn inspect<T>(look: impl FnOnce(&Engine, Time) -> T) -> T {
+    look(&state().engine, clock::time())
+}
+
+pub fn check(
+    context: &Context,
+    key: Str<'_>,
+    claim: Claim<'_>,
+    can_wait: bool,
+) -> Result<(), Refusal> {
+    let (id, name) =
+        (lock_in(context.content_of(key))?, Name { db: context.db(), key: key.bytes() });
+    let (left, promise) = state().engine.check(name, id, claim, can_wait, clock::time())?;
+    Response::integer(left).give(context, promise)
+}
+
+/// Runs a rule on a command's one key, and responds.
 #[inline]
-pub fn write<T>(
+pub fn write(
     context: &Context,
     name: Str<'_>,
-    rule: impl FnOnce(&mut Transaction<'_, '_>) -> Result<T, Refusal>,
-    respond: impl FnOnce(T) -> Result<(), Refusal>,
+    rule: impl FnOnce(&mut Transaction<'_, '_>) -> Result<Response, Refusal>,
 ) -> Result<(), Refusal> {
     let handle = context.open_to_write(name);
     let mut keys = [OpenKey::new(name.bytes(), lock_in(handle.content())?)];
     let mut effects = Effects::default();
     let decision = transact(context, &[handle], &mut keys, &mut effects, rule);
-    let result = decision.value.unwrap_or(Err(Refusal::Misuse(INTERNAL_ERROR))).and_then(respond);
+    let result = match decision.value {
+        Some(response) => response.and_then(|response| response.give(context, effects.promise)),
+        None => Err(Refusal::Misuse(INTERNAL_ERROR)),
+    };
     announce(context, &[name], &mut effects);
     result
 }

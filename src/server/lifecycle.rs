@@ -1,30 +1,46 @@
 //! Roles, loading, flushes, evictions and closed connections.
 
 use super::state::state;
-use super::{access, clock, reclaim};
-use crate::ffi::{EventHandler, LoadSource, ServerEvent, log_notice, log_warning, server_info};
+use super::{access, clock, confirmation, failover, grace_file, reclaim, warnings};
+use crate::ffi::{Context, EventHandler, LoadSource, ServerEvent, server_info};
 use dlock_core::{Name, Time};
+use std::sync::Once;
 
 pub struct Lifecycle;
 
+impl Lifecycle {
+    /// The last step of loading the module.
+    pub fn start(context: &Context) {
+        state().is_primary = context.flags().is_primary();
+        grace_file::load();
+        follow_settings(context);
+    }
+}
+
 impl EventHandler for Lifecycle {
-    fn on_event(event: ServerEvent<'_>) {
-        let now = clock::time();
+    fn on_event(context: &Context, event: ServerEvent<'_>) {
         match event {
-            ServerEvent::Cron => on_cron(now),
-            ServerEvent::ConfigChanged => read_max_memory(),
-            ServerEvent::ClientClosed(client) => state().engine.client_closed(client, now),
-            ServerEvent::Promoted => {
-                let mut state = state();
-                state.engine.promoted(now);
-                state.writes_from = Time::AT_ONCE;
-                let grace = state.engine.settings().failover_grace;
-                log_notice(&format!(
-                    "promoted: no lock is granted for {grace} ms (dlock.failover-grace-ms)"
-                ));
+            ServerEvent::BeforeSleep => confirmation::poll(context),
+            ServerEvent::Cron => on_cron(context, clock::time()),
+            ServerEvent::ConfigChanged => follow_settings(context),
+            ServerEvent::ClientClosed(client) => {
+                state().engine.client_closed(client, clock::time())
             }
-            ServerEvent::Demoted => state().engine.demoted(),
-            ServerEvent::LoadingStarted(source) => state().loading = Some(source),
+            ServerEvent::Promoted(change) => failover::promoted(context, &change),
+            ServerEvent::Demoted(change) => failover::demoted(context, &change),
+            ServerEvent::ReplicaChanged { online } => failover::replicas_changed(context, online),
+            ServerEvent::ClusterMessage(message) => failover::on_cluster_message(message),
+            ServerEvent::LinkUp => {
+                state().engine.end_grace(clock::time());
+                failover::watch_for_psync(context);
+            }
+            ServerEvent::LoadingStarted(source) => {
+                let mut state = state();
+                state.loading = Some(source);
+                if source == LoadSource::Primary {
+                    state.engine.full_sync_started();
+                }
+            }
             ServerEvent::KeyLoaded => state().engine.loaded_from_snapshot(),
             ServerEvent::LoadingEnded { succeeded } => {
                 let mut state = state();
@@ -40,24 +56,37 @@ impl EventHandler for Lifecycle {
     }
 }
 
+fn follow_settings(context: &Context) {
+    if state().engine.confirms() {
+        context.subscribe_to_sleep::<Lifecycle>();
+    }
+    read_max_memory();
+    grace_file::save();
+}
+
 fn read_max_memory() {
     if state().engine.eviction_count() > 0 {
-        let [max_memory] = server_info(c"memory", [c"maxmemory"]);
-        state().engine.set_max_memory(max_memory.unwrap_or(0).try_into().unwrap_or(0));
+        let max_memory = server_info(c"memory", c"maxmemory").and_then(|text| text.parse().ok());
+        state().engine.set_max_memory(max_memory.unwrap_or(0));
     }
 }
 
 /// Looks at what changes without an event.
-fn on_cron(now: Time) {
+fn on_cron(context: &Context, now: Time) {
+    static FIRST_TICK: Once = Once::new();
+    FIRST_TICK.call_once_force(|_| {
+        // `MODULE LOAD` may have found replicas there already.
+        failover::replicas_changed(context, false);
+        warnings::at_start(context);
+    });
     read_max_memory();
+    grace_file::save();
+    failover::watch_for_psync(context);
+    warnings::on_unprotected_leases(now);
     let drops_transactions = access::aof_may_drop_transactions();
     let mut state = state();
     if drops_transactions && !state.pace.one_write_a_timer {
-        log_warning(
-            "the default user may not run dlock.apply on every key, so Redis 7 and Valkey drop \
-             transactions when they load the AOF. A lock that you take inside MULTI or a script \
-             could be lost in a restart. To be safe, give that user ~* +@all, and leave it off",
-        );
+        warnings::on_aof_that_drops_transactions();
     }
     state.pace.one_write_a_timer = drops_transactions;
     state.alarm.on_cron(now);

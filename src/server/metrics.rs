@@ -25,6 +25,7 @@ impl InfoSource for Metrics {
             (c"expiries", stats.expiries),
             (c"timeouts", stats.timeouts),
             (c"overrides", stats.overrides),
+            (c"unprotected_leases", stats.unprotected_leases),
             (c"wait_time_ms", millis(stats.wait_micros)),
             (c"hold_time_ms", millis(stats.hold_micros)),
         ] {

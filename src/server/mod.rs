@@ -13,12 +13,18 @@ mod pace;
 mod state;
 
 // What acts on it.
+mod grace_file;
 mod reclaim;
 mod search;
 mod waiting;
+mod warnings;
 
 // What runs the rules.
+mod confirmation;
 mod executor;
+
+// What follows a failover.
+mod failover;
 
 // What the server calls.
 mod lifecycle;
@@ -28,18 +34,22 @@ mod storage;
 mod worker;
 
 pub use access::is_probing;
-pub use executor::{read, write};
+pub use executor::{Response, check, inspect, read, write};
+pub use failover::{briefed, end_grace};
 pub use lifecycle::Lifecycle;
 pub use metrics::Metrics;
+pub use outbox::Answer;
 pub use settings::SETTINGS;
 pub use storage::LockType;
-pub use waiting::{block, reply_granted};
 pub use worker::on_timer;
 
 use std::ffi::CStr;
 
 /// Carries a record to replicas and the AOF. Stored data names it, so the name is for ever.
 pub const APPLY: &CStr = c"dlock.apply";
+/// Carries a briefing to replicas, in the place of its key. No client's `DLOCK.INFO` is ever
+/// replicated, and a replica of the first release runs this one with no error and no effect.
+const BRIEFING: &CStr = c"dlock.info";
 /// A write command that does nothing, for the worker to learn whether it may write.
 pub const PROBE: &CStr = c"dlock.probe";
 

@@ -1,19 +1,49 @@
-//! Pending replies: the connections that `WAIT` has blocked, and the messages for `QUEUE`.
+//! Pending replies: blocked connections, messages for `QUEUE`, and what waits for replicas.
 
-use crate::ffi::Blocked;
-use dlock_core::{ClientId, Outcome, WaiterId, Wake};
+use crate::ffi::{Blocked, Context};
+use dlock_core::{ClientId, Outcome, PromiseId, Refusal, Token, WaiterId, Wake};
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use uuid::Uuid;
 
-pub struct Answer {
-    pub outcome: Outcome,
-    pub made_owner: Option<Uuid>,
+/// A reply that may have to be sent later.
+pub enum Answer {
+    Ok,
+    Null,
+    Integer(u64),
+    /// A grant to an owner that the server made.
+    TokenAndOwner(Token, Uuid),
+    Error(Refusal),
+}
+
+impl Answer {
+    #[inline]
+    pub fn granted(token: Token, made_owner: Option<Uuid>) -> Self {
+        made_owner.map_or(Self::Integer(token), |owner| Self::TokenAndOwner(token, owner))
+    }
+
+    #[inline]
+    pub fn send(&self, context: &Context) {
+        match self {
+            Self::Ok => context.reply_ok(),
+            Self::Null => context.reply_null(),
+            Self::Integer(value) => context.reply_integer(*value),
+            Self::TokenAndOwner(token, owner) => {
+                context.reply_array(2);
+                context.reply_integer(*token);
+                context.reply_bytes(owner.to_string());
+            }
+            Self::Error(refusal) => context.reply_error(refusal),
+        }
+    }
 }
 
 pub struct BlockedWait {
     pub connection: Blocked<Answer>,
     pub waiter: WaiterId,
     pub made_owner: Option<Uuid>,
+    /// It has been granted, and waits for replicas.
+    pub promise: Option<PromiseId>,
 }
 
 pub struct Message {
@@ -21,10 +51,16 @@ pub struct Message {
     pub text: Vec<u8>,
 }
 
+pub enum Unconfirmed {
+    Reply(Blocked<Answer>, Answer),
+    Wake(Wake),
+}
+
 #[derive(Default)]
 pub struct Outbox {
     pub blocked: BTreeMap<ClientId, BlockedWait>,
     pub messages: VecDeque<Message>,
+    pub unconfirmed: BTreeMap<PromiseId, Unconfirmed>,
 }
 
 impl Outbox {
@@ -33,32 +69,63 @@ impl Outbox {
         !self.messages.is_empty()
     }
 
-    pub fn post(&mut self, wake: Wake) {
-        let Wake { waiter, listener, owner, names, outcome } = wake;
-        let Some(channel) = listener.channel else {
-            return self.unblock(listener.client, waiter, outcome);
-        };
-        let (token, word) = match outcome {
-            Outcome::Granted(token) => (token, "granted"),
-            Outcome::TimedOut => (0, "timeout"),
-            Outcome::Cancelled => (0, "cancelled"),
-            Outcome::WrongType => (0, "wrongtype"),
-            Outcome::Moved | Outcome::Demoted => (0, "retry"),
-            Outcome::Superseded => return,
-        };
-        let head = format!("{token} {word} ");
-        let text = [head.as_bytes(), &owner, b" ", names[0].get().key].concat();
-        self.messages.push_back(Message { channel, text });
-    }
-
-    fn unblock(&mut self, client: ClientId, waiter: WaiterId, outcome: Outcome) {
-        use std::collections::btree_map::Entry::Occupied;
+    pub fn post(&mut self, mut wake: Wake) {
+        let promise = wake.promise.take();
         // A command that panicked may have left a waiter whose connection has gone on to another.
-        if let Occupied(entry) = self.blocked.entry(client)
-            && entry.get().waiter == waiter
-        {
+        let mut blocked = match self.blocked.entry(wake.listener.client) {
+            Entry::Occupied(entry) if entry.get().waiter == wake.waiter => Some(entry),
+            _ => None,
+        };
+        if let Some(id) = promise {
+            blocked.iter_mut().for_each(|entry| entry.get_mut().promise = promise);
+            self.unconfirmed.insert(id, Unconfirmed::Wake(wake));
+        } else if wake.listener.channel.is_some() {
+            self.messages.extend(message(wake));
+        } else if let Some(entry) = blocked {
             let BlockedWait { connection, made_owner, .. } = entry.remove();
-            connection.unblock(Answer { outcome, made_owner });
+            connection.unblock(answer(wake.outcome, made_owner));
         }
     }
+
+    /// Sends what was held back, or the news that the replicas did not confirm it.
+    pub fn settle(&mut self, id: PromiseId, is_confirmed: bool) {
+        match self.unconfirmed.remove(&id) {
+            Some(Unconfirmed::Reply(connection, answer)) if is_confirmed => {
+                connection.unblock(answer)
+            }
+            Some(Unconfirmed::Reply(connection, _)) => {
+                connection.unblock(Answer::Error(Refusal::Unconfirmed))
+            }
+            Some(Unconfirmed::Wake(wake)) if is_confirmed => self.post(wake),
+            Some(Unconfirmed::Wake(wake)) => {
+                self.post(Wake { outcome: Outcome::Unconfirmed, ..wake })
+            }
+            None => {}
+        }
+    }
+}
+
+fn answer(outcome: Outcome, made_owner: Option<Uuid>) -> Answer {
+    match outcome {
+        Outcome::Granted(token) => Answer::granted(token, made_owner),
+        Outcome::TimedOut | Outcome::Cancelled | Outcome::Superseded => Answer::Null,
+        Outcome::WrongType => Answer::Error(Refusal::WrongType),
+        Outcome::Moved => Answer::Error(Refusal::Moved),
+        Outcome::Demoted => Answer::Error(Refusal::Demoted),
+        Outcome::Unconfirmed => Answer::Error(Refusal::Unconfirmed),
+    }
+}
+
+fn message(wake: Wake) -> Option<Message> {
+    let (token, word) = match wake.outcome {
+        Outcome::Granted(token) => (token, "granted"),
+        Outcome::TimedOut => (0, "timeout"),
+        Outcome::Cancelled => (0, "cancelled"),
+        Outcome::WrongType => (0, "wrongtype"),
+        Outcome::Moved | Outcome::Demoted | Outcome::Unconfirmed => (0, "retry"),
+        Outcome::Superseded => return None,
+    };
+    let head = format!("{token} {word} ");
+    let text = [head.as_bytes(), &wake.owner, b" ", wake.names[0].get().key].concat();
+    Some(Message { channel: wake.listener.channel?, text })
 }

@@ -5,24 +5,48 @@ use crate::ffi::NumericSetting;
 use dlock_core::Settings;
 use dlock_core::limits::MAX_DURATION;
 
-pub static SETTINGS: [NumericSetting; 3] = [
+pub static SETTINGS: [NumericSetting; 6] = [
     NumericSetting {
         name: c"max-waiters",
+        least: 0,
         most: i64::MAX,
         get: || current().max_waiters,
         set: |max_waiters| configure(Settings { max_waiters, ..current() }),
     },
     NumericSetting {
         name: c"failover-grace-ms",
+        least: 0,
         most: MAX_DURATION.cast_signed(),
         get: || current().failover_grace,
         set: |failover_grace| configure(Settings { failover_grace, ..current() }),
     },
     NumericSetting {
         name: c"restart-grace-ms",
+        least: 0,
         most: MAX_DURATION.cast_signed(),
         get: || current().restart_grace,
         set: |restart_grace| configure(Settings { restart_grace, ..current() }),
+    },
+    NumericSetting {
+        name: c"confirm-replicas",
+        least: 0,
+        most: i32::MAX as i64,
+        get: || current().confirm_replicas,
+        set: |confirm_replicas| configure(Settings { confirm_replicas, ..current() }),
+    },
+    NumericSetting {
+        name: c"confirm-timeout-ms",
+        least: 1,
+        most: MAX_DURATION.cast_signed(),
+        get: || current().confirm_timeout,
+        set: |confirm_timeout| configure(Settings { confirm_timeout, ..current() }),
+    },
+    NumericSetting {
+        name: c"max-lease-ms",
+        least: 1,
+        most: MAX_DURATION.cast_signed(),
+        get: || current().max_lease,
+        set: |max_lease| configure(Settings { max_lease, ..current() }),
     },
 ];
 

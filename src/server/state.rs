@@ -5,7 +5,7 @@ use super::clock;
 use super::outbox::Outbox;
 use super::pace::Pace;
 use crate::ffi::{Cursor, LoadSource};
-use dlock_core::{Engine, Priority, Time};
+use dlock_core::{Engine, KeptGrace, Priority, Time};
 use lazy_static::lazy_static;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, TryLockError};
@@ -20,6 +20,11 @@ pub struct State {
     /// The database and the cursor of the scan for moved locks.
     pub scan: Option<(u32, Cursor)>,
     pub loading: Option<LoadSource>,
+    /// The role before the event that reports a new one.
+    pub is_primary: bool,
+    pub saved_grace: Option<KeptGrace>,
+    /// How many unprotected leases the log knows of, and until when it hears of no more.
+    pub lease_warning: (u64, Time),
 }
 
 impl State {
@@ -47,6 +52,9 @@ lazy_static! {
         writes_from: Time::AT_ONCE,
         scan: None,
         loading: None,
+        is_primary: true,
+        saved_grace: None,
+        lease_warning: (0, Time::AT_ONCE),
     });
 }
 

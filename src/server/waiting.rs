@@ -1,10 +1,10 @@
-//! Telling waiters how their wait ended: by reply for `WAIT`, by message for `QUEUE`.
+//! Keeping clients waiting, for a lock or for replicas, and telling them the outcome.
 
 use super::clock;
-use super::outbox::{Answer, BlockedWait, Message};
+use super::outbox::{Answer, BlockedWait, Message, Unconfirmed};
 use super::state::state;
 use crate::ffi::{BlockHandler, Blocked, Context, OwnedStr};
-use dlock_core::{ClientId, Outcome, Refusal, Token, WaiterId, Wake};
+use dlock_core::{ClientId, PromiseId, Refusal, WaiterId, Wake};
 use uuid::Uuid;
 
 /// The messages published in one go. The worker sends the rest.
@@ -19,7 +19,22 @@ pub fn block(context: &Context, waiter: WaiterId, made_owner: Option<Uuid>) -> R
             "this server cannot block a subscribed connection: use QUEUE, or WAIT on another",
         ));
     };
-    state().outbox.blocked.insert(client, BlockedWait { connection, waiter, made_owner });
+    state()
+        .outbox
+        .blocked
+        .insert(client, BlockedWait { connection, waiter, made_owner, promise: None });
+    Ok(())
+}
+
+/// Blocks the calling client until the replicas have what it is promised.
+pub fn hold_back(context: &Context, answer: Answer, promise: PromiseId) -> Result<(), Refusal> {
+    let Some(connection) = Blocked::new::<Confirmation>(context) else {
+        state().engine.withdraw(promise);
+        return Err(Refusal::Misuse(
+            "this server cannot block a subscribed connection, as dlock.confirm-replicas needs: use another",
+        ));
+    };
+    state().outbox.unconfirmed.insert(promise, Unconfirmed::Reply(connection, answer));
     Ok(())
 }
 
@@ -45,37 +60,37 @@ fn publish_some(context: &Context) {
     }
 }
 
-/// The reply to a successful `ACQUIRE`, with the owner if the server made it.
-#[inline]
-pub fn reply_granted(context: &Context, token: Token, made_owner: Option<Uuid>) {
-    let Some(owner) = made_owner else { return context.reply_integer(token) };
-    context.reply_array(2);
-    context.reply_integer(token);
-    context.reply_bytes(owner.to_string());
-}
-
 struct Wait;
 
 impl BlockHandler for Wait {
     type Answer = Answer;
+    const IS_INTERRUPTIBLE: bool = true;
 
-    fn reply(context: &Context, &Answer { outcome, made_owner }: &Answer) {
-        match outcome {
-            Outcome::Granted(token) => reply_granted(context, token, made_owner),
-            Outcome::TimedOut | Outcome::Cancelled | Outcome::Superseded => context.reply_null(),
-            Outcome::WrongType => context.reply_error(Refusal::WrongType),
-            Outcome::Moved => context
-                .reply_error("TRYAGAIN the lock's slot is moving or has moved to another node"),
-            Outcome::Demoted => {
-                context.reply_error("UNBLOCKED this server is no longer the primary")
-            }
-        }
+    fn reply(context: &Context, answer: &Answer) {
+        answer.send(context);
     }
 
     fn abandoned(client: ClientId) {
         let mut state = state();
-        if let Some(wait) = state.outbox.blocked.remove(&client) {
-            state.engine.wait_abandoned(wait.waiter, client, clock::time());
+        let Some(wait) = state.outbox.blocked.remove(&client) else { return };
+        state.engine.wait_abandoned(wait.waiter, client, clock::time());
+        if let Some(promise) = wait.promise {
+            state.outbox.unconfirmed.remove(&promise);
+            state.engine.withdraw(promise);
         }
     }
+}
+
+struct Confirmation;
+
+impl BlockHandler for Confirmation {
+    type Answer = Answer;
+    const IS_INTERRUPTIBLE: bool = false;
+
+    fn reply(context: &Context, answer: &Answer) {
+        answer.send(context);
+    }
+
+    /// It is like any reply that gets lost: the hold stands, and a resend finds it.
+    fn abandoned(_: ClientId) {}
 }

@@ -3,7 +3,7 @@
 use super::access::{self, Route};
 use super::executor::{announce, lock_in, transact};
 use super::state::{State, state};
-use super::{clock, reclaim, search, waiting};
+use super::{clock, confirmation, failover, reclaim, search, waiting};
 use crate::ffi::{self, OwnedStr, Str, TimerContext, TimerKind};
 use dlock_core::{Effects, Millis, Obstacle, OpenKey, Priority, Step, Task, Time};
 use smallvec::SmallVec;
@@ -98,6 +98,12 @@ fn step(context: &TimerContext, priority: Priority, now: Time) -> bool {
         Some(Step::Open(task)) => return perform(context, task, &mut effects),
         Some(Step::Locate(id, name)) => search::try_each_db(context, id, name.get()),
         Some(Step::Scan) => search::scan_a_little(context),
+        Some(Step::Brief) => {
+            failover::brief(context);
+            return true;
+        }
+        Some(Step::AskOldPrimary) => return confirmation::ask_old_primary(context),
+        Some(Step::Unconfirmed(promise)) => state().outbox.settle(promise, false),
         Some(Step::Done) | None => waiting::deliver(context, &mut effects.wakes),
     }
     false

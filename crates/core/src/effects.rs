@@ -2,7 +2,7 @@
 
 use crate::codec::RecordWriter;
 use crate::name::Names;
-use crate::{ClientId, LockId, Token, WaiterId};
+use crate::{ClientId, LockId, PromiseId, Token, WaiterId};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -26,6 +26,8 @@ pub enum Outcome {
     /// Another node of the cluster serves the key.
     Moved,
     Demoted,
+    /// It was granted, but the replicas did not confirm that.
+    Unconfirmed,
 }
 
 /// Who is to hear how a wait ends.
@@ -43,6 +45,8 @@ pub struct Wake {
     pub owner: Arc<[u8]>,
     pub names: Names,
     pub outcome: Outcome,
+    /// What it must wait for.
+    pub promise: Option<PromiseId>,
 }
 
 /// What concerns more than one key, in order. The usual command fills it without allocating.
@@ -51,6 +55,8 @@ pub struct Effects {
     /// Each with the index of its key in the transaction.
     pub events: SmallVec<[(u16, Event); 4]>,
     pub wakes: Vec<Wake>,
+    /// What the command's own reply must wait for.
+    pub promise: Option<PromiseId>,
 }
 
 /// What goes to the replicas and the AOF.

@@ -53,7 +53,9 @@ impl Hold {
         Self { ends_at: now.plus_ms(span).min(self.capped_at()).max(self.ends_at), ..self }
     }
 
-    pub(crate) fn older_by(self, micros: u64) -> Self {
+    /// Never younger, so that a clock that went back gives a lease no more time than it had.
+    pub(crate) fn older_by(self, micros: i64) -> Self {
+        let micros = micros.max(0).unsigned_abs();
         let [granted_at, ends_at] =
             [self.granted_at, self.ends_at].map(|at| at.minus_micros(micros));
         Self { granted_at, ends_at, ..self }

@@ -19,3 +19,7 @@ pub struct WaiterId(pub(crate) u64);
 /// A hold, by its token and a keyed hash of its lock's name. One token can be under two names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HoldId(pub Token, pub u64);
+
+/// A reply that waits for replicas. It rises, and is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PromiseId(pub(crate) u64);

@@ -67,6 +67,12 @@ impl<T> ByName<T> {
         value
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (OwnedName, &T)> {
+        self.0.iter().flat_map(|(&db, keys)| {
+            keys.iter().map(move |(key, value)| (OwnedName { db, key: key.clone() }, value))
+        })
+    }
+
     /// The first name past `cursor`, or the very first.
     pub fn name_after(&self, cursor: Option<Name<'_>>) -> Option<OwnedName> {
         self.0.range(cursor.map_or(0, |name| name.db)..).find_map(|(&db, keys)| {

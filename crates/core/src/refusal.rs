@@ -34,6 +34,18 @@ pub enum Refusal {
     Grace {
         left: Millis,
     },
+    GraceOnHold {
+        left: Millis,
+    },
+    LeaseTooLong {
+        most: Millis,
+    },
+    TooFewReplicas {
+        needed: u64,
+    },
+    Unconfirmed,
+    Moved,
+    Demoted,
     QueueFull {
         most: u64,
     },
@@ -96,6 +108,25 @@ impl fmt::Display for Refusal {
                     "GRACE no lock is granted for another {left} ms, after a failover or restart"
                 )
             }
+            Self::GraceOnHold { left } => write!(
+                out,
+                "GRACE this server cannot vouch for the hold for up to {left} ms, after a failover or restart"
+            ),
+            Self::LeaseTooLong { most } => {
+                write!(out, "ERR the time is longer than dlock.max-lease-ms, which is {most}")
+            }
+            Self::TooFewReplicas { needed } => write!(
+                out,
+                "NOREPLICAS fewer replicas are connected than dlock.confirm-replicas, which is {needed}"
+            ),
+            Self::Unconfirmed => write!(
+                out,
+                "NOREPLICAS the replicas did not confirm the hold within dlock.confirm-timeout-ms"
+            ),
+            Self::Moved => {
+                write!(out, "TRYAGAIN the lock's slot is moving or has moved to another node")
+            }
+            Self::Demoted => write!(out, "UNBLOCKED this server is no longer the primary"),
             Self::QueueFull { most } => {
                 write!(out, "QUEUEFULL this server has reached dlock.max-waiters, which is {most}")
             }

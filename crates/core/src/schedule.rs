@@ -1,7 +1,7 @@
 //! Every deadline on the server, in one queue with priorities.
 
 use crate::ids::HoldId;
-use crate::{ClientId, LockId, Millis, OwnedName, Time, WaiterId};
+use crate::{ClientId, LockId, Millis, OwnedName, Time, Token, WaiterId};
 use std::collections::BTreeSet;
 
 /// How soon a job is tried again that could not be done.
@@ -28,10 +28,17 @@ pub enum Job {
     /// Removes the waiters and watches of a former primary.
     StepDown,
     EndWait(WaiterId),
+    /// Gives up on the oldest promise, if its time is up.
+    EndPromise,
+    /// Looks for the old primary's acknowledgement after a hand-over.
+    AskOldPrimary,
     /// Files the latest override, which no eviction has claimed.
     FileOverride,
     ForgetEvictions,
 
+    Brief,
+    /// Ends a new hold that nobody was told of.
+    Revoke(Token),
     Renew(HoldId),
     /// Looks at a key that has a queue.
     Serve(OwnedName),
@@ -57,10 +64,9 @@ impl Job {
     fn priority(&self) -> Priority {
         use Job::*;
         match self {
-            DropClient(_) | StepDown | EndWait(_) | FileOverride | ForgetEvictions => {
-                Priority::Keyless
-            }
-            Renew(_) | Serve(_) | ServeWaiter(_) | ServeAll => Priority::Urgent,
+            DropClient(_) | StepDown | EndWait(_) | EndPromise | AskOldPrimary | FileOverride
+            | ForgetEvictions => Priority::Keyless,
+            Brief | Revoke(_) | Renew(_) | Serve(_) | ServeWaiter(_) | ServeAll => Priority::Urgent,
             CheckPage(_) | Expire(_) | Announce(_) | Redate(_) | Locate(_) | Scan => {
                 Priority::Routine
             }

@@ -31,6 +31,11 @@ impl Time {
     pub fn ms_since(self, earlier: Self) -> Millis {
         self.micros_since(earlier) / 1_000
     }
+
+    /// Rounded up, so that whoever waits this long from `now` finds that it has come.
+    pub fn ms_from(self, now: Self) -> Millis {
+        self.micros_since(now).div_ceil(1_000)
+    }
 }
 
 /// One reading of both clocks.
@@ -40,4 +45,12 @@ pub struct Now {
     pub time: Time,
     /// Microseconds since 1970. It only seeds tokens and dates stored records.
     pub wall_micros: u64,
+}
+
+impl Now {
+    /// Negative if that wall clock was ahead of ours.
+    pub(crate) fn age_of(self, wall_micros: u64) -> i64 {
+        const LIMIT: i128 = 1 << 53;
+        (i128::from(self.wall_micros) - i128::from(wall_micros)).clamp(-LIMIT, LIMIT) as i64
+    }
 }

@@ -3,9 +3,12 @@
 //! Records that have been written must open for ever: a change needs a new version, and the
 //! readers for the old ones stay.
 
+mod briefing;
+mod reader;
 mod v1;
 mod writer;
 
+pub use briefing::{read_briefing, write_briefing};
 pub use writer::{Buffer, RecordWriter, ended_record, record_of, records_of};
 
 use crate::{Change, Hold, Mode, Now, Time};
@@ -20,9 +23,8 @@ pub enum Record<'a> {
         mode: Mode,
         /// At least one, and for an exclusive lock only one.
         holds: Vec<(&'a [u8], Hold)>,
-        /// How long ago it was written, if the wall clock can be believed. Never below zero, so
-        /// a clock that went back gives a lease no more time than it had.
-        age_micros: u64,
+        /// How long ago it was written, by the wall clock. That may have gone back.
+        age_micros: i64,
     },
     /// This owner's hold has ended.
     End(&'a [u8]),
@@ -64,22 +66,24 @@ pub fn read(bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
     }
 }
 
-/// Reads a record from the replication stream or the AOF.
-pub fn read_changes(bytes: &[u8], now: Now, elapsed: Elapsed) -> Result<Vec<Change<'_>>, Damage> {
-    Ok(match read(bytes, now)? {
-        Record::End(owner) => vec![Change::End { owner }],
-        Record::Holds { mode, holds, age_micros } => {
-            let age_micros = if elapsed == Elapsed::ByWallClock { age_micros } else { 0 };
-            let change = |(owner, hold): (_, Hold)| {
-                if mode == Mode::Shared && hold == tombstone(now.time) {
-                    Change::End { owner }
-                } else {
-                    Change::Put { mode, owner, hold: hold.older_by(age_micros) }
-                }
-            };
-            holds.into_iter().map(change).collect()
+impl<'a> Record<'a> {
+    /// What it means in the replication stream or the AOF.
+    pub fn into_changes(self, elapsed: Elapsed, now: Time) -> Vec<Change<'a>> {
+        match self {
+            Self::End(owner) => vec![Change::End { owner }],
+            Self::Holds { mode, holds, age_micros } => {
+                let age_micros = if elapsed == Elapsed::ByWallClock { age_micros } else { 0 };
+                let change = |(owner, hold): (_, Hold)| {
+                    if mode == Mode::Shared && hold == tombstone(now) {
+                        Change::End { owner }
+                    } else {
+                        Change::Put { mode, owner, hold: hold.older_by(age_micros) }
+                    }
+                };
+                holds.into_iter().map(change).collect()
+            }
         }
-    })
+    }
 }
 
 /// Stands for the end of a hold in a list of holds. A reader that does not know this takes it for

@@ -1,10 +1,10 @@
 //! Version 1, byte by byte.
 
+use super::reader::Reader;
 use super::{Buffer, Damage, Record};
 use crate::limits::{MAX_DEPTH, MAX_DURATION, MAX_OWNER_BYTES, MAX_TOKEN};
 use crate::packed::{narrow, widen};
 use crate::{Hold, Mode, Now, Time};
-use std::ops::RangeInclusive;
 
 pub const VERSION: u8 = 1;
 
@@ -63,33 +63,13 @@ pub fn read(bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
     if reader.0.is_empty() { Ok(record) } else { Err(Damage::Invalid("length")) }
 }
 
-struct Reader<'a>(&'a [u8]);
-
 impl<'a> Reader<'a> {
-    fn bytes<const N: usize>(&mut self) -> Result<[u8; N], Damage> {
-        let (bytes, rest) = self.0.split_first_chunk().ok_or(Damage::CutShort)?;
-        self.0 = rest;
-        Ok(*bytes)
-    }
-
-    fn number<const N: usize>(
-        &mut self,
-        field: &'static str,
-        range: RangeInclusive<u64>,
-    ) -> Result<u64, Damage> {
-        Some(widen::<N>(self.bytes()?))
-            .filter(|value| range.contains(value))
-            .ok_or(Damage::Invalid(field))
-    }
-
     fn owner(&mut self) -> Result<&'a [u8], Damage> {
-        let length = self.number::<2>("owner length", 1..=MAX_OWNER_BYTES as u64)?;
-        self.0.split_off(..length as usize).ok_or(Damage::CutShort)
+        self.text("owner length", 1..=MAX_OWNER_BYTES as u64)
     }
 
     fn holds(&mut self, mode: Mode, now: Now) -> Result<Record<'a>, Damage> {
-        let written_at = widen::<8>(self.bytes()?);
-        let age_micros = now.wall_micros.saturating_sub(written_at).min(MAX_AGE_MICROS);
+        let age_micros = now.age_of(widen::<8>(self.bytes()?));
         let mut holds = vec![self.hold(now.time)?];
         while mode == Mode::Shared && !self.0.is_empty() {
             holds.push(self.hold(now.time)?);

@@ -9,8 +9,6 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acquired {
     Granted(Token),
-    /// The owner held it already, and asked with `IDEMPOTENT`.
-    Resent(Token),
     Busy,
     /// The outcome will come as a wake.
     Waiting(WaiterId),
@@ -23,11 +21,12 @@ impl Transaction<'_, '_> {
         request: &Acquire<'_>,
         client: ClientId,
     ) -> Result<Acquired, Refusal> {
+        self.engine.may_promise(request.terms.lease)?;
         self.settle_all();
         if self.keys.iter().any(|key| key.lock.is_some())
             && let Some(token) = self.resend(request, client)?
         {
-            return Ok(Acquired::Resent(token));
+            return Ok(Acquired::Granted(token));
         }
         if self.engine.evictions.is_over_budget() {
             return Err(Refusal::TooManyEvictions);
@@ -42,7 +41,17 @@ impl Transaction<'_, '_> {
         for key in self.all_keys() {
             self.grant(key, token, request.owner, &request.terms, Some(client));
         }
-        Ok(Acquired::Granted(token))
+        Ok(self.granted(token, request.owner))
+    }
+
+    #[inline]
+    fn granted(&mut self, token: Token, owner: &[u8]) -> Acquired {
+        if self.engine.confirms() {
+            let promise =
+                self.engine.promise_grant(token, self.names(), owner.into(), self.now.time);
+            self.effects.promise = Some(promise);
+        }
+        Acquired::Granted(token)
     }
 
     /// The token, if the owner holds every key under it and may have it again. `None` if the owner
@@ -125,7 +134,7 @@ impl Transaction<'_, '_> {
     fn new_waiter(&self, request: &Acquire<'_>, client: ClientId) -> Waiter {
         let timeout = request.wait.map(|wait| wait.timeout).or(request.keep).unwrap_or(0);
         Waiter {
-            names: self.all_keys().map(|key| self.name(key).into()).collect(),
+            names: self.names(),
             owner: request.owner.into(),
             terms: request.terms,
             listener: request
@@ -163,8 +172,9 @@ impl Transaction<'_, '_> {
             && self.all_keys().all(|key| self.admits(key, &request.terms))
         {
             let (token, _) = self.grant_waiter(id, Some(client));
+            let granted = self.granted(token, request.owner);
             self.settle_all();
-            return Acquired::Granted(token);
+            return granted;
         }
         if request.wait.is_some() {
             return Acquired::Waiting(id);

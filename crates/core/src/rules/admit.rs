@@ -93,7 +93,16 @@ impl Transaction<'_, '_> {
         if is_ready {
             let client = self.engine.waiter(id).listener.as_ref().map(|listener| listener.client);
             let (token, waiter) = self.grant_waiter(id, client);
+            let promise = self.engine.confirms().then(|| {
+                self.engine.promise_grant(
+                    token,
+                    waiter.names.clone(),
+                    waiter.owner.clone(),
+                    self.now.time,
+                )
+            });
             self.effects.wake(id, *waiter, Outcome::Granted(token));
+            self.effects.wakes.last_mut().expect("it has a listener").promise = promise;
         }
         is_ready
     }
@@ -123,6 +132,9 @@ impl Transaction<'_, '_> {
     /// When the grace is over, and the name is no longer withheld after an eviction.
     #[inline]
     fn opens_at(&self, key: KeyIndex) -> Time {
+        if !self.engine.has_quorum() {
+            return Time::NEVER;
+        }
         self.engine.grace.ends_at().max(self.engine.evictions.withheld_until(self.name(key)))
     }
 

@@ -1,30 +1,204 @@
-//! Changes of role, and the grace.
+//! Changes of role, and when the grace ends.
+//!
+//! A grace exists because the server may have missed a hold, and it ends early only on a proof
+//! that it missed none. docs/design.md has the argument for each proof.
 
 use crate::schedule::Job;
-use crate::{Effects, Engine, Outcome, Settings, Time};
+use crate::state::grace::Grace;
+use crate::state::group::Succession;
+use crate::{
+    Address, Effects, Engine, GraceCause, Millis, Outcome, Replica, Resync, Settings,
+    StreamPosition, Time,
+};
+
+/// How often to look for the old primary's acknowledgement after a hand-over.
+const POLL: Millis = 5;
+
+/// The part of a grace that must outlast a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeptGrace {
+    pub ends_at: Time,
+    /// It starts again once the server has enough replicas to confirm.
+    pub awaits_quorum: bool,
+}
 
 impl Engine {
     pub fn configure(&mut self, settings: Settings) {
-        self.settings = settings;
-        self.update_grace();
-    }
-
-    pub fn promoted(&mut self, now: Time) {
-        self.grace.note_promotion(now);
+        let old = std::mem::replace(&mut self.settings, settings);
+        if settings.failover_grace < old.failover_grace {
+            self.grace.shortest = 0;
+            if let Some((since, until)) = &mut self.grace.inherited {
+                *until = since.plus_ms(settings.failover_grace).min(*until);
+            }
+        }
+        if settings.confirm_replicas < old.confirm_replicas {
+            // It is probably lowered on the primary too, which may have no way to tell us.
+            self.group.predecessor.iter_mut().for_each(|it| it.confirm_replicas = 0);
+        }
+        self.group.lacks_quorum &= self.confirms();
+        self.schedule_oldest_promise();
         self.update_grace();
     }
 
     fn update_grace(&mut self) {
         self.grace.update(self.settings.failover_grace, self.settings.restart_grace);
         self.serve_all();
+        self.brief_at_once();
+    }
+
+    pub fn grace_cause(&self, now: Time) -> Option<GraceCause> {
+        self.grace.cause(now)
+    }
+
+    /// `end` is all that this server has of the old stream. The old primary may go on taking
+    /// writes for `overlap`.
+    pub fn promoted(&mut self, end: StreamPosition, overlap: Millis, now: Time) {
+        let predecessor = self.group.predecessor.take();
+        if let Some(predecessor) = &predecessor {
+            self.inherit_grace(predecessor.grace_ends_at, now);
+            self.remember_long_lease(predecessor.longest_lease, now);
+        }
+        let lag = std::mem::take(&mut self.group.lag).micros(now);
+        self.group.succession = Some(Succession {
+            end,
+            predecessor: predecessor.filter(|it| it.history == end.history),
+            followers: Vec::new(),
+            handed_over_by: None,
+            doubtful_before: now.plus_ms(overlap).plus_micros(lag),
+        });
+        self.group.lacks_quorum = self.confirms();
+        self.grace.promoted_at = Some(now);
+        self.update_grace();
+    }
+
+    fn inherit_grace(&mut self, until: Time, now: Time) {
+        let earlier = self.grace.inherited.map_or(Time::AT_ONCE, |it| it.1);
+        self.grace.inherited = Some((now, until.max(earlier)));
+    }
+
+    /// A replica has come or gone. `resync` concerns the last of them, if that has just come.
+    pub fn replicas_changed(&mut self, replicas: &[Replica], resync: Option<Resync>, now: Time) {
+        let before = std::mem::take(&mut self.group.replicas);
+        for replica in replicas {
+            if !self.group.replicas.contains(&replica.address) {
+                self.group.replicas.push(replica.address.clone());
+            }
+        }
+        if self.group.lacks_quorum && self.has_quorum() {
+            // Until now, the old primary may have had these replicas to confirm with.
+            self.group.lacks_quorum = false;
+            self.grace.promoted_at = Some(now);
+        }
+        for (index, Replica { address, .. }) in replicas.iter().enumerate() {
+            if !before.contains(address) {
+                self.note_follower(address, resync.filter(|_| index + 1 == replicas.len()));
+            }
+        }
+        self.update_grace();
+    }
+
+    fn note_follower(&mut self, address: &Address, resync: Option<Resync>) {
+        let Some(Succession { end, predecessor: Some(old), followers, handed_over_by, .. }) =
+            &mut self.group.succession
+        else {
+            return;
+        };
+        if resync.is_some_and(|it| it.hands_over && it.from == *end) {
+            // It could still abort the failover, until it acknowledges as a replica.
+            *handed_over_by = Some(address.clone());
+            return self.schedule.add_at_once(Job::AskOldPrimary);
+        }
+        // The old primary itself proves nothing, as it may have restarted from an old snapshot.
+        if old.confirm_replicas == 0
+            || !old.replicas.contains(address)
+            || followers.contains(address)
+        {
+            return;
+        }
+        if resync.is_none_or(|it| it.from.history != end.history || it.from.offset > end.offset) {
+            // It may have confirmed what this server missed.
+            self.grace.shortest = old.longest_lease;
+            return;
+        }
+        followers.push(address.clone());
+        // With this server, so many leave too few others to have confirmed anything.
+        let too_many = (old.replicas.len() as u64).saturating_sub(old.confirm_replicas);
+        if followers.len() as u64 >= old.confirm_replicas.max(too_many) {
+            self.missed_nothing();
+        }
+    }
+
+    /// Looks for the old primary among the replicas, and says whether to ask them again.
+    pub fn check_hand_over(&mut self, replicas: &[Replica], now: Time) -> bool {
+        let Some(Succession { end, handed_over_by: Some(address), .. }) = &self.group.succession
+        else {
+            return false;
+        };
+        match replicas.iter().find(|replica| replica.address == *address) {
+            Some(old) if old.offset > end.offset => self.missed_nothing(),
+            Some(_) if now < self.grace.ends_at() => {
+                let since = self.grace.promoted_at.unwrap_or(now);
+                self.schedule.add(now.plus_ms(POLL + now.ms_since(since) / 8), Job::AskOldPrimary);
+                return true;
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// A primary of the cluster says that it has become a replica, and where its stream ended.
+    pub fn primary_stopped_at(&mut self, position: StreamPosition) {
+        let succession = self.group.succession.as_ref();
+        if succession.is_some_and(|it| it.end == position && it.predecessor.is_some()) {
+            self.missed_nothing();
+        }
+    }
+
+    fn missed_nothing(&mut self) {
+        (self.group.succession, self.group.lacks_quorum) = (None, false);
+        (self.grace.promoted_at, self.grace.shortest) = (None, 0);
+        self.update_grace();
+    }
+
+    /// Whether a partial resync could still prove something.
+    pub fn awaits_proof(&self, now: Time) -> bool {
+        self.group.succession.is_some() && self.kept_grace(now).is_some()
+    }
+
+    /// Ends every grace, and returns the milliseconds that were left. That is for an operator, or
+    /// for a replica whose link has come up: its primary answers for the holds from now on.
+    pub fn end_grace(&mut self, now: Time) -> Millis {
+        let left = self.grace.ms_left(now);
+        self.grace = Grace::new(None);
+        self.missed_nothing();
+        left
+    }
+
+    pub fn kept_grace(&self, now: Time) -> Option<KeptGrace> {
+        let (ends_at, awaits_quorum) = (self.grace.failover_ends_at(), self.group.lacks_quorum);
+        (now < ends_at || awaits_quorum).then_some(KeptGrace { ends_at, awaits_quorum })
+    }
+
+    pub fn resume_grace(&mut self, kept: KeptGrace, now: Time) {
+        self.inherit_grace(kept.ends_at, now);
+        self.group.lacks_quorum = kept.awaits_quorum && self.confirms();
+        self.update_grace();
+    }
+
+    /// The server is about to replace its data with its primary's.
+    pub fn full_sync_started(&mut self) {
+        (self.group.predecessor, self.group.lag) = Default::default();
     }
 
     pub fn demoted(&mut self) {
+        self.group.replicas.clear();
+        self.group.succession = None;
+        self.promises.untold.clear();
         self.departures.stepping_down = true;
         self.schedule.add_at_once(Job::StepDown);
     }
 
-    /// Removes one waiter or watch of a former primary.
+    /// Removes one waiter or watch of a former primary, once it has no promises left.
     pub(super) fn step_down(&mut self, effects: &mut Effects) {
         if let Some(id) = self.queues.oldest() {
             self.dismiss(id, Outcome::Demoted, effects);

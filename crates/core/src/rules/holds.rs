@@ -6,6 +6,7 @@ use crate::limits::MAX_DEPTH;
 use crate::request::{Claim, Reenter, Release, Renew, Terms, forbid};
 use crate::state::watchdog;
 use crate::{Change, ClientId, Event, Hold, Millis, Refusal, Token};
+use smallvec::SmallVec;
 
 impl Transaction<'_, '_> {
     #[inline]
@@ -32,6 +33,7 @@ impl Transaction<'_, '_> {
         self.commit(key, Change::Put { mode: terms.mode, owner, hold });
         self.notify(key, Event::Acquired);
         self.engine.stats.grants += 1;
+        self.engine.note_lease(terms.lease, now);
     }
 
     /// Starts the watchdog, and returns the hold with the lease that the watchdog needs.
@@ -85,10 +87,15 @@ impl Transaction<'_, '_> {
         lease: Millis,
         autorenew_for: Option<ClientId>,
     ) -> Result<Millis, Refusal> {
+        let mut tokens = SmallVec::<[Token; 1]>::new();
         for key in self.all_keys() {
-            let lacks_cap = autorenew_for.is_some() && self.view(key).hold(claim)?.cap.is_none();
+            let hold = self.view(key).hold(claim)?;
+            let lacks_cap = autorenew_for.is_some() && hold.cap.is_none();
             forbid(lacks_cap, "AUTORENEW needs a hold that was acquired with MAXHOLD")?;
+            self.engine.may_vouch_for(&hold, self.now.time)?;
+            tokens.push(hold.token);
         }
+        self.promise_lease(tokens, lease);
         let mut least_left = Millis::MAX;
         for key in self.all_keys() {
             let mut hold = self.view(key).hold(claim)?.extended(lease, self.now.time);
@@ -101,8 +108,16 @@ impl Transaction<'_, '_> {
         Ok(least_left)
     }
 
+    fn promise_lease(&mut self, tokens: impl IntoIterator<Item = Token>, lease: Millis) {
+        self.engine.note_lease(lease, self.now.time);
+        if self.engine.confirms() {
+            self.effects.promise = Some(self.engine.promise(tokens, self.now.time));
+        }
+    }
+
     /// Returns the time left.
     pub fn renew(&mut self, request: &Renew<'_>, client: ClientId) -> Result<Millis, Refusal> {
+        self.engine.may_promise(request.lease)?;
         for key in self.all_keys() {
             if self.view(key).hold(request.claim)?.capped_at().ms_since(self.now.time) == 0 {
                 // To reply 1 would promise more than there is.
@@ -127,15 +142,32 @@ impl Transaction<'_, '_> {
         }
     }
 
+    /// Ends a new hold on each key, unless somebody has been or may yet be told of it.
+    pub(super) fn revoke(&mut self, token: Token) {
+        let Some(untold) = self.engine.take_untold(token) else { return };
+        for key in self.all_keys() {
+            if let Ok(hold) =
+                self.view(key).hold(Claim { owner: &untold.owner, token: Some(token) })
+            {
+                self.end(key, &untold.owner, hold, Event::Expired);
+            }
+        }
+    }
+
     /// Returns the new depth.
     pub fn reenter(&mut self, request: &Reenter<'_>) -> Result<u32, Refusal> {
+        self.engine.may_promise(request.lease.unwrap_or(0))?;
         let hold = self.view(0).hold(request.claim)?;
+        let lease = request.lease.unwrap_or(hold.lease);
+        self.engine.may_promise(lease)?;
+        self.engine.may_vouch_for(&hold, self.now.time)?;
         let depth = step(hold.depth, hold.depth + 1, request.depth)?;
         if depth > MAX_DEPTH {
             return Err(Refusal::TooDeep);
         }
         // A resend extends the lease too, since its sender counts from when it sent it.
-        let hold = hold.extended(request.lease.unwrap_or(hold.lease), self.now.time);
+        let hold = hold.extended(lease, self.now.time);
+        self.promise_lease([hold.token], lease);
         self.update(0, request.claim.owner, Hold { depth, ..hold });
         Ok(depth)
     }

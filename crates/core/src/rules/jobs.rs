@@ -4,7 +4,7 @@ use super::transaction::Transaction;
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::name::Names;
 use crate::schedule::{Job, RETRY};
-use crate::{Effects, Engine, Event, LockId, Name, Outcome, OwnedName, Priority, Time};
+use crate::{Effects, Engine, Event, LockId, Name, Outcome, OwnedName, Priority, PromiseId, Time};
 use smallvec::smallvec;
 
 pub enum Step {
@@ -16,6 +16,12 @@ pub enum Step {
     Locate(LockId, OwnedName),
     /// Scan some keys for [`Engine::seen_at`], and then call [`Engine::scanned`].
     Scan,
+    /// Send [`Engine::briefing`] to the replicas.
+    Brief,
+    /// Call [`Engine::check_hand_over`].
+    AskOldPrimary,
+    /// Tell the client that this promise will not be made.
+    Unconfirmed(PromiseId),
 }
 
 /// A job that needs keys.
@@ -62,7 +68,22 @@ impl Engine {
             Job::Locate(id) => {
                 return Some(name_of(*id).map_or(Step::Done, |it| Step::Locate(*id, it)));
             }
+            Job::Revoke(token) => {
+                self.promises.untold.get(token).map(|untold| untold.names.clone())
+            }
             Job::Scan => return Some(Step::Scan),
+            Job::Brief => {
+                self.group.briefing_due = Time::NEVER;
+                return Some(Step::Brief);
+            }
+            Job::AskOldPrimary => return Some(Step::AskOldPrimary),
+            Job::StepDown if self.has_promises() => {
+                self.schedule.add_at_once(Job::StepDown);
+                return self.end_overdue_promise(now).map(Step::Unconfirmed);
+            }
+            Job::EndPromise => {
+                return Some(self.end_overdue_promise(now).map_or(Step::Done, Step::Unconfirmed));
+            }
             _ => {
                 self.do_without_keys(&job, now, effects);
                 None
@@ -118,6 +139,7 @@ impl Engine {
         let name = task.names[key].get();
         match (&task.job, obstacle) {
             (&Job::Renew(id), _) => self.watchdog.stop(id, &mut self.schedule),
+            (&Job::Revoke(token), _) => drop(self.take_untold(token)),
             (&(Job::Expire(id) | Job::Redate(id)), Obstacle::OtherType) => self.not_found(id),
             _ => {}
         }
@@ -157,6 +179,7 @@ impl Transaction<'_, '_> {
                 self.engine.not_found(id);
             }
             Job::Renew(id) => self.autorenew(id),
+            Job::Revoke(token) => self.revoke(token),
             _ => {}
         }
         self.settle_all();

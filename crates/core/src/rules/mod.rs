@@ -2,6 +2,8 @@
 
 mod acquire;
 mod admit;
+mod briefing;
+mod confirm;
 mod failover;
 mod holds;
 mod jobs;
@@ -12,6 +14,7 @@ mod view;
 mod waits;
 
 pub use acquire::Acquired;
+pub use failover::KeptGrace;
 pub use jobs::{Obstacle, Step, Task};
 pub use replay::Origin;
 pub use transaction::Transaction;

@@ -17,6 +17,10 @@ impl Engine {
         if on_primary {
             self.overrides.add(name, leases_end, &mut self.schedule);
             self.serve_no_later_than(name, Time::AT_ONCE);
+            self.brief_soon();
+        } else if self.group.predecessor.is_some() {
+            // The stream shows an eviction as DEL. The next briefing says which it was.
+            self.evictions.add(name, leases_end, &mut self.schedule);
         }
     }
 
@@ -44,13 +48,18 @@ impl Engine {
     pub(super) fn take_override(&mut self, name: Name<'_>, now: Time) -> bool {
         let overridden = self.overrides.take(name);
         self.stats.overrides += u64::from(overridden);
-        overridden | self.evictions.take_ended(name, now, &mut self.schedule)
+        let eviction_is_over = self.evictions.take_ended(name, now, &mut self.schedule);
+        if eviction_is_over {
+            self.brief_soon();
+        }
+        overridden || eviction_is_over
     }
 
     /// One database or all were emptied.
     pub fn flushed(&mut self, db: Option<u32>) {
         self.evictions.clear(db, &mut self.schedule);
         self.serve_all();
+        self.brief_soon();
     }
 
     /// Looks at every queue, as after `SWAPDB` or a slot's move, when keys come and go unreported.

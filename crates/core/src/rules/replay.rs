@@ -4,7 +4,7 @@
 use super::transaction::{KeyIndex, Transaction};
 use crate::codec::{self, Damage, Elapsed, Record};
 use crate::limits::{MAX_DURATION, UNREADABLE_OWNER};
-use crate::{Change, Engine, Hold, Lock, LockId, Mode, Name, Now};
+use crate::{Change, Engine, Hold, Lock, LockId, Mode, Name, Now, Time};
 
 /// Where a whole stored lock comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,9 @@ impl Engine {
             return Err(Damage::Invalid("owner, which holds twice"));
         }
         self.tokens.observe(highest);
+        if origin == Origin::Replication {
+            self.group.lag.note(age_micros, lock.last_end(), now.time);
+        }
         let id = self.table.insert(lock, &mut self.schedule);
         if matches!(origin, Origin::Client | Origin::Aof) {
             self.moved.mark_undated(id, &mut self.schedule);
@@ -71,9 +74,16 @@ impl Transaction<'_, '_> {
     pub fn replay(&mut self, key: KeyIndex, record: &[u8], elapsed: Elapsed) -> Result<(), Damage> {
         // Or this server's own AOF would miss it.
         self.keys[key].verbatim = true;
-        match codec::read_changes(record, self.now, elapsed) {
-            Ok(changes) => {
-                for change in changes {
+        match codec::read(record, self.now) {
+            Ok(record) => {
+                if let (Record::Holds { holds, age_micros, .. }, Elapsed::Nothing) =
+                    (&record, elapsed)
+                {
+                    let last_end =
+                        holds.iter().fold(Time::AT_ONCE, |end, it| end.max(it.1.ends_at));
+                    self.engine.group.lag.note(*age_micros, last_end, self.now.time);
+                }
+                for change in record.into_changes(elapsed, self.now.time) {
                     let is_shared = matches!(change, Change::Put { mode: Mode::Shared, .. });
                     if !(is_shared && self.is_unreadable(key)) {
                         self.apply(key, change);

@@ -1,6 +1,7 @@
 //! Work on some keys of one slot, and the only ways in which it changes a hold.
 
 use super::view::View;
+use crate::name::Names;
 use crate::{Change, Effects, Engine, Event, Hold, Lock, Mode, Name, Now, OpenKey};
 use std::ops::Range;
 
@@ -53,6 +54,10 @@ impl<'k> Transaction<'_, 'k> {
     #[inline]
     pub(super) fn name(&self, key: KeyIndex) -> Name<'k> {
         Name { db: self.db, key: self.keys[key].key }
+    }
+
+    pub(super) fn names(&self) -> Names {
+        self.all_keys().map(|key| self.name(key).into()).collect()
     }
 
     #[inline]

@@ -8,7 +8,7 @@ impl Effects {
     /// Tells the waiter's listener, if it has one.
     pub(super) fn wake(&mut self, id: WaiterId, waiter: Waiter, outcome: Outcome) {
         let Waiter { listener: Some(listener), owner, names, .. } = waiter else { return };
-        self.wakes.push(Wake { waiter: id, listener, owner, names, outcome });
+        self.wakes.push(Wake { waiter: id, listener, owner, names, outcome, promise: None });
     }
 }
 

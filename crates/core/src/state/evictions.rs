@@ -40,6 +40,8 @@ pub struct Evictions {
     /// Each in order of fingerprint.
     buckets: BTreeMap<BucketId, Vec<Note>>,
     bucket_bytes: usize,
+    /// When the last note in a bucket ends.
+    hashed_until: Time,
     count: usize,
     /// Where the search for notes that have ended goes on, and when.
     cursor: BucketId,
@@ -58,6 +60,7 @@ impl Default for Evictions {
             hasher,
             buckets,
             bucket_bytes: 0,
+            hashed_until: Time::AT_ONCE,
             count: 0,
             cursor,
             due,
@@ -83,6 +86,15 @@ impl Evictions {
     #[inline]
     pub fn is_over_budget(&self) -> bool {
         self.bucket_bytes > self.budget
+    }
+
+    pub fn hashed_until(&self) -> Time {
+        self.hashed_until
+    }
+
+    /// The notes that have names, each with its end.
+    pub fn named(&self) -> impl Iterator<Item = (OwnedName, Time)> {
+        self.named.iter().map(|(name, &until)| (name, until))
     }
 
     fn locate(&self, name: Name<'_>) -> (BucketId, u32) {
@@ -134,6 +146,7 @@ impl Evictions {
                 }
             }
         });
+        self.hashed_until = self.hashed_until.max(note.ends_at());
         if note.ends_at() < self.due {
             schedule.move_to(&mut self.due, note.ends_at(), Job::ForgetEvictions);
         }
@@ -148,6 +161,9 @@ impl Evictions {
         self.bucket_bytes -= capacity * size_of::<Note>();
         if notes.is_empty() {
             self.buckets.remove(&id);
+        }
+        if self.buckets.is_empty() {
+            self.hashed_until = Time::AT_ONCE;
         }
     }
 
@@ -190,13 +206,8 @@ impl Evictions {
     /// Forgets one database, or all of them.
     pub fn clear(&mut self, db: Option<u32>, schedule: &mut Schedule) {
         let is_cleared = |other: u32| db.is_none_or(|db| db == other);
-        let mut cursor: Option<OwnedName> = None;
-        while let Some(name) = self.named.name_after(cursor.as_ref().map(OwnedName::get)) {
-            if is_cleared(name.get().db) {
-                self.remove_named(name.get(), schedule);
-            }
-            cursor = Some(name);
-        }
+        let names: Vec<_> = self.named().filter(|(name, _)| is_cleared(name.get().db)).collect();
+        names.iter().for_each(|(name, _)| self.remove_named(name.get(), schedule));
         let buckets: Vec<_> = self.buckets.keys().copied().filter(|id| is_cleared(id.0)).collect();
         buckets.into_iter().for_each(|id| self.edit_bucket(id, |notes| *notes = Vec::new()));
     }

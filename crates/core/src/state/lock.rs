@@ -146,7 +146,7 @@ impl Lock {
         }
     }
 
-    pub(crate) fn age_by(&mut self, micros: u64) {
+    pub(crate) fn age_by(&mut self, micros: i64) {
         match &mut self.0 {
             Holders::One(one) => one.hold = one.hold.unpack().older_by(micros).into(),
             Holders::Many(many) => {

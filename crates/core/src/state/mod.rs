@@ -1,19 +1,23 @@
 //! All that one server knows of its locks. It is data, and decides nothing: `rules` does.
 
 mod evictions;
-mod grace;
+pub(crate) mod grace;
+pub(crate) mod group;
 mod lock;
 mod moved;
 mod overrides;
+pub(crate) mod promises;
 mod queues;
 mod receipts;
 mod table;
 mod tokens;
 pub(crate) mod watchdog;
 
+pub use grace::GraceCause;
 pub use lock::Lock;
 pub use queues::Waiter;
 
+use crate::limits::MAX_DURATION;
 use crate::schedule::Schedule;
 use crate::{ClientId, LockId, Millis, Priority, Time};
 use std::collections::BTreeSet;
@@ -23,11 +27,22 @@ pub struct Settings {
     pub max_waiters: u64,
     pub failover_grace: Millis,
     pub restart_grace: Millis,
+    /// 0 turns confirmed holds off.
+    pub confirm_replicas: u64,
+    pub confirm_timeout: Millis,
+    pub max_lease: Millis,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_waiters: 1_000_000, failover_grace: 40_000, restart_grace: 0 }
+        Self {
+            max_waiters: 1_000_000,
+            failover_grace: 45_000,
+            restart_grace: 0,
+            confirm_replicas: 0,
+            confirm_timeout: 2_000,
+            max_lease: MAX_DURATION,
+        }
     }
 }
 
@@ -41,6 +56,8 @@ pub struct Stats {
     pub expiries: u64,
     pub timeouts: u64,
     pub overrides: u64,
+    /// Grants and renewals that neither a grace nor a confirmation covers in a failover.
+    pub unprotected_leases: u64,
     /// Over the waits that ended in a grant or a time-out.
     pub wait_micros: u128,
     /// Over the holds that were released or ran out.
@@ -66,6 +83,8 @@ pub struct Engine {
     pub(crate) watchdog: watchdog::Watchdog,
     pub(crate) departures: Departures,
     pub(crate) grace: grace::Grace,
+    pub(crate) group: group::Group,
+    pub(crate) promises: promises::Promises,
     pub(crate) overrides: overrides::Overrides,
     pub(crate) evictions: evictions::Evictions,
     pub(crate) moved: moved::Moved,
@@ -83,7 +102,9 @@ impl Engine {
             queues: Default::default(),
             watchdog: Default::default(),
             departures: Default::default(),
-            grace: grace::Grace::new(started_at),
+            grace: grace::Grace::new(Some(started_at)),
+            group: Default::default(),
+            promises: Default::default(),
             overrides: Default::default(),
             evictions: Default::default(),
             moved: Default::default(),

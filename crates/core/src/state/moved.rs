@@ -11,7 +11,7 @@ pub struct Moved {
     /// learn when the leases really end.
     undated: BTreeSet<LockId>,
     /// The latest lock that the AOF brought, and the age of its record.
-    pub latest_from_aof: Option<(LockId, u64)>,
+    pub latest_from_aof: Option<(LockId, i64)>,
     scan_due: Time,
 }
 

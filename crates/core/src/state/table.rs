@@ -123,7 +123,7 @@ impl Table {
         self.edit(id, schedule, |lock| lock.rename(name));
     }
 
-    pub fn age_by(&mut self, id: LockId, micros: u64, schedule: &mut Schedule) {
+    pub fn age_by(&mut self, id: LockId, micros: i64, schedule: &mut Schedule) {
         self.edit(id, schedule, |lock| lock.age_by(micros));
     }
 

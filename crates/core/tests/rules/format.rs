@@ -30,6 +30,10 @@ fn record(mode: Mode, holds: &[(&[u8], Hold)]) -> Vec<u8> {
     codec::record_of(mode, holds.iter().copied(), at(2_000)).into_vec()
 }
 
+fn read_changes(record: &[u8], now: Now, elapsed: Elapsed) -> Result<Vec<Change<'_>>, Damage> {
+    Ok(codec::read(record, now)?.into_changes(elapsed, now.time))
+}
+
 fn load(record: &[u8], origin: Origin) -> Result<(), Damage> {
     Engine::new(Time(0)).load(name("k"), record, origin, at(2_000)).map(drop)
 }
@@ -37,10 +41,10 @@ fn load(record: &[u8], origin: Origin) -> Result<(), Damage> {
 #[test]
 fn version_1_is_written_and_read_as_documented() {
     assert_eq!(record(Mode::Exclusive, &[(b"me", HOLD)]), VERSION_1);
-    let read = codec::read_changes(VERSION_1, at(2_000), Elapsed::Nothing);
+    let read = read_changes(VERSION_1, at(2_000), Elapsed::Nothing);
     assert_eq!(read, Ok(vec![Change::Put { mode: Mode::Exclusive, owner: b"me", hold: HOLD }]));
     assert_eq!(
-        codec::read_changes(b"\x01E\x02\x00me\xd1LCK", at(0), Elapsed::Nothing),
+        read_changes(b"\x01E\x02\x00me\xd1LCK", at(0), Elapsed::Nothing),
         Ok(vec![Change::End { owner: b"me" }])
     );
 }
@@ -68,7 +72,7 @@ fn only_a_restart_counts_the_wall_clock_and_it_never_adds_time() {
     let left = |wall_ms: i64, elapsed| {
         let now =
             Now { time: Time(0), wall_micros: EPOCH_MICROS.saturating_add_signed(wall_ms * 1_000) };
-        let changes = codec::read_changes(VERSION_1, now, elapsed).unwrap();
+        let changes = read_changes(VERSION_1, now, elapsed).unwrap();
         let [Change::Put { hold, .. }] = changes[..] else { panic!("no hold") };
         hold.ms_left(now.time)
     };

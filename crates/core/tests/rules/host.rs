@@ -26,6 +26,8 @@ pub enum Command {
     Del(String),
     Rename(String, String),
     Restore(String, Vec<u8>),
+    Brief(Vec<u8>),
+    AskForAcks,
 }
 
 pub struct Host {
@@ -41,6 +43,13 @@ pub struct Host {
     /// What it has sent as a primary, unless `replica` took it.
     pub stream: Vec<Command>,
     pub replicated_bytes: usize,
+    pub history: History,
+    /// Its replicas, and what they have acknowledged.
+    pub followers: Vec<Replica>,
+    /// What the latest command's reply waits for.
+    pub promise: Option<PromiseId>,
+    /// Grants to waiters that wait for replicas, each with the key and the owner.
+    pub promised_wakes: Vec<(PromiseId, String, String)>,
     /// Is sent every command at once.
     pub replica: Option<Box<Host>>,
 }
@@ -57,6 +66,10 @@ impl Host {
             wakes: Vec::new(),
             stream: Vec::new(),
             replicated_bytes: 0,
+            history: [0; 40],
+            followers: Vec::new(),
+            promise: None,
+            promised_wakes: Vec::new(),
             replica: None,
         }
     }
@@ -87,14 +100,17 @@ impl Host {
         keys[1..].sort();
         let reply = match words[0] {
             "CHECK" => {
-                self.view(keys[0]).check(request::check(args).unwrap()).map(|left| left.to_string())
+                let (id, claim) = (self.keys.get(keys[0]).copied(), request::check(args).unwrap());
+                let checked = self.engine.check(name(keys[0]), id, claim, true, self.now().time);
+                self.promise = checked.as_ref().ok().and_then(|it| it.1);
+                checked.map(|(left, _)| left.to_string())
             }
             command => self.write(&keys, owner, |it| match command {
                 "ACQUIRE" => {
                     let mut request = request::acquire(args)?;
                     adjust(&mut request);
                     it.acquire(&request, client).map(|reply| match reply {
-                        Acquired::Granted(token) | Acquired::Resent(token) => {
+                        Acquired::Granted(token) => {
                             format!("token {token}")
                         }
                         Acquired::Busy => "busy".into(),
@@ -148,6 +164,7 @@ impl Host {
         if !records.is_empty() {
             self.send(Command::Apply(records));
         }
+        self.promise = effects.promise;
         self.announce(names, effects);
         result
     }
@@ -157,7 +174,11 @@ impl Host {
             self.events.entry(names[usize::from(key)].into()).or_default().push(event);
         }
         for wake in effects.wakes {
-            self.wakes.push((text(wake.names[0].get().key), text(&wake.owner), wake.outcome));
+            let (key, owner) = (text(wake.names[0].get().key), text(&wake.owner));
+            match wake.promise {
+                Some(promise) => self.promised_wakes.push((promise, key, owner)),
+                None => self.wakes.push((key, owner, wake.outcome)),
+            }
         }
     }
 
@@ -184,6 +205,8 @@ impl Host {
             Command::Release { key, owner } => {
                 return self.write(&[key], owner, |it| it.replay_release(owner.as_bytes()));
             }
+            Command::Brief(record) => self.engine.briefed(codec::read_briefing(record).ok(), self.now()),
+            Command::AskForAcks => {}
             Command::Del(key) => self.drop_key(key),
             Command::Rename(from, to) => {
                 self.drop_key(to);
@@ -213,6 +236,12 @@ impl Host {
         if evicted {
             self.engine.evicted(name(key));
         }
+    }
+
+    /// Becomes the primary, with no briefing and so with a full grace.
+    pub fn promote(&mut self) {
+        self.is_primary = true;
+        self.engine.promoted(StreamPosition { history: self.history, offset: 0 }, 0, self.now().time);
     }
 
     pub fn dump(&self, key: &str) -> Option<Vec<u8>> {
@@ -248,6 +277,16 @@ impl Host {
                 }
                 self.engine.located(missing, now);
             }
+            Some(Step::Brief) => {
+                let briefing = self.engine.briefing(self.history, self.now());
+                self.send(Command::Brief(codec::write_briefing(&briefing)));
+            }
+            Some(Step::AskOldPrimary) => {
+                if self.engine.check_hand_over(&self.followers, now) {
+                    self.send(Command::AskForAcks);
+                }
+            }
+            Some(Step::Unconfirmed(_)) => {}
             Some(Step::Scan) => {
                 self.keys.iter().for_each(|(key, &id)| self.engine.seen_at(id, name(key)));
                 self.engine.scanned(now, now);

@@ -1,6 +1,7 @@
 //! The core in virtual time: against a model, in a simulation with faults, at scale, and on its stored format.
 
 mod format;
+mod group;
 mod host;
 mod model;
 mod properties;

@@ -53,6 +53,8 @@ impl Holder {
 pub struct Model {
     pub now: u64,
     pub grace_ends: u64,
+    /// A hold that ends before this is not vouched for in the grace.
+    pub doubtful_before: u64,
     pub holders: Vec<Holder>,
     /// Each with its deadline.
     pub queue: Vec<(Request, u64)>,
@@ -141,6 +143,7 @@ impl Model {
                 _ if holder.shared != request.shared => "WRONGMODE",
                 _ if !request.idempotent => "HELD",
                 _ if request.autorenew && holder.never_past.is_none() => "ERR",
+                _ if self.now < self.grace_ends && holder.ends < self.doubtful_before => "GRACE",
                 _ => {
                     holder.extend(request.lease, self.now);
                     holder.watch(request.autorenew.then_some(request.client), self.now);
@@ -179,21 +182,32 @@ impl Model {
         self.holders.iter().position(|holder| holder.owner == owner && holder.ends > self.now)
     }
 
+    pub fn doubt(&self, index: usize) -> Option<String> {
+        let is_doubtful = self.holders[index].ends < self.doubtful_before;
+        (self.now < self.grace_ends && is_doubtful).then(|| "GRACE".into())
+    }
+
     pub fn check(&self, index: usize) -> String {
         (self.holders[index].ends - self.now).to_string()
     }
 
     pub fn renew(&mut self, index: usize, lease: u64, autorenew_for: Option<u64>) -> String {
-        let holder = &mut self.holders[index];
-        if autorenew_for.is_some() && holder.never_past.is_none() {
+        if autorenew_for.is_some() && self.holders[index].never_past.is_none() {
             return "ERR".into();
         }
+        if let Some(refusal) = self.doubt(index) {
+            return refusal;
+        }
+        let holder = &mut self.holders[index];
         holder.extend(lease, self.now);
         holder.watch(autorenew_for, self.now);
         self.check(index)
     }
 
     pub fn reenter(&mut self, index: usize, lease: Option<u64>, depth: Option<u32>) -> String {
+        if let Some(refusal) = self.doubt(index) {
+            return refusal;
+        }
         let holder = &mut self.holders[index];
         let depth = depth.unwrap_or(holder.depth + 1);
         if !(holder.depth..=holder.depth + 1).contains(&depth) {

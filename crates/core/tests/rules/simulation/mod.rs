@@ -179,8 +179,7 @@ impl Simulation {
         assert_eq!(self.primary.engine.waiter_count(), 0, "a replica has waiters");
 
         std::mem::swap(&mut self.primary, &mut self.replica);
-        self.primary.is_primary = true;
-        self.primary.engine.promoted(self.primary.now().time);
+        self.primary.promote();
         self.audit.failed_over(self.primary.ms + GRACE);
         for key in KEYS {
             let dump = self.primary.dump(key);

@@ -1,0 +1,85 @@
+//! What a server knows of its primary and its replicas.
+
+use crate::{Address, History, Millis, StreamPosition, Time};
+
+/// The primary's latest briefing, in this server's time.
+pub struct Predecessor {
+    pub history: History,
+    pub confirm_replicas: u64,
+    pub replicas: Vec<Address>,
+    pub grace_ends_at: Time,
+    pub longest_lease: Millis,
+}
+
+/// A promotion that may have missed holds.
+pub struct Succession {
+    /// All that this server has of the old primary's stream.
+    pub end: StreamPosition,
+    /// `None` if the old primary never said what it was waiting out, so that nothing can be proved.
+    pub predecessor: Option<Predecessor>,
+    /// The old primary's replicas that follow this server, and were not ahead of it.
+    pub followers: Vec<Address>,
+    /// The old primary, if it handed over with nothing left unsent.
+    pub handed_over_by: Option<Address>,
+    /// A hold that ends before this may have ended on the old primary while that still took writes.
+    pub doubtful_before: Time,
+}
+
+/// How late the primary's records have arrived. It goes by the two wall clocks, whose skew shows
+/// in the age of the promptest record.
+#[derive(Default)]
+pub struct Lag {
+    least_age: Option<i64>,
+    /// The greatest age of a record, and when the last hold from a late record ends.
+    worst: Option<(i64, Time)>,
+}
+
+impl Lag {
+    /// Less than this is not tracked, and is always assumed.
+    const USUAL_MICROS: i64 = 100_000;
+
+    pub fn note(&mut self, age_micros: i64, holds_end: Time, now: Time) {
+        self.least_age = Some(self.least_age.map_or(age_micros, |least| least.min(age_micros)));
+        if age_micros > Self::USUAL_MICROS {
+            let (age, until) = self.worst.filter(|it| now < it.1).unwrap_or((0, Time::AT_ONCE));
+            self.worst = Some((age.max(age_micros), until.max(holds_end)));
+        }
+    }
+
+    /// By how much a hold here may outlast the primary's copy.
+    pub fn micros(&self, now: Time) -> u64 {
+        let age = self.worst.filter(|it| now < it.1).map_or(0, |it| it.0);
+        let lag = age.saturating_sub(self.least_age.unwrap_or(0));
+        (lag.clamp(0, age) + Self::USUAL_MICROS).unsigned_abs()
+    }
+}
+
+pub struct Group {
+    // As a replica.
+    pub predecessor: Option<Predecessor>,
+    pub lag: Lag,
+    // As a primary.
+    pub replicas: Vec<Address>,
+    pub succession: Option<Succession>,
+    /// It has not had enough replicas to confirm since its promotion, so the old primary may.
+    pub lacks_quorum: bool,
+    /// For the briefing, and until when it is remembered.
+    pub longest_lease: (Millis, Time),
+    pub briefed_at: Time,
+    pub briefing_due: Time,
+}
+
+impl Default for Group {
+    fn default() -> Self {
+        Self {
+            predecessor: None,
+            lag: Lag::default(),
+            replicas: Vec::new(),
+            succession: None,
+            lacks_quorum: false,
+            longest_lease: (0, Time::AT_ONCE),
+            briefed_at: Time::AT_ONCE,
+            briefing_due: Time::NEVER,
+        }
+    }
+}
