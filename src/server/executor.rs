@@ -6,7 +6,7 @@ use super::{APPLY, clock, inject_panic, waiting};
 use crate::ffi::{Content, Context, Handle, INTERNAL_ERROR, Str, WriteKey, guard};
 use dlock_core::request::Claim;
 use dlock_core::{
-    Effects, Engine, Event, LockId, Name, OpenKey, PromiseId, Refusal, Replication, Time,
+    Checked, Effects, Engine, Event, LockId, Name, OpenKey, PromiseId, Refusal, Replication, Time,
     Transaction, View, WaiterId,
 };
 use uuid::Uuid;
@@ -66,7 +66,16 @@ pub fn check(
 ) -> Result<(), Refusal> {
     let (id, name) =
         (lock_in(context.content_of(key))?, Name { db: context.db(), key: key.bytes() });
-    let (left, promise) = state().engine.check(name, id, claim, can_wait, clock::time())?;
+    let Checked { left, promise, record } =
+        state().engine.check(name, id, claim, can_wait, clock::now())?;
+    if let Some((promise, record)) = promise.zip(record) {
+        // A command that only reads runs in a pause too, where replicating would crash the server.
+        if context.writes_are_paused() {
+            state().engine.withdraw(promise);
+            return Err(Refusal::Unconfirmed);
+        }
+        context.replicate(APPLY, key, &record);
+    }
     Response::integer(left).give(context, promise)
 }
 

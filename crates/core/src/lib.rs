@@ -27,7 +27,7 @@ pub use hold::{Hold, Mode};
 pub use ids::{ClientId, LockId, PromiseId, Token, WaiterId};
 pub use name::{Name, OwnedName};
 pub use refusal::{Refusal, shown};
-pub use rules::{Acquired, KeptGrace, Obstacle, Origin, Step, Task, Transaction, View};
+pub use rules::{Acquired, Checked, KeptGrace, Obstacle, Origin, Step, Task, Transaction, View};
 pub use schedule::Priority;
 pub use state::{Engine, GraceCause, Lock, Settings, Stats, Waiter};
 pub use stream::{Address, Briefing, History, Replica, Resync, StreamPosition};

@@ -121,7 +121,7 @@ impl fmt::Display for Refusal {
             ),
             Self::Unconfirmed => write!(
                 out,
-                "NOREPLICAS the replicas did not confirm the hold within dlock.confirm-timeout-ms"
+                "NOREPLICAS the replicas have not confirmed the hold (dlock.confirm-timeout-ms)"
             ),
             Self::Moved => {
                 write!(out, "TRYAGAIN the lock's slot is moving or has moved to another node")

@@ -66,7 +66,7 @@ impl Engine {
             handed_over_by: None,
             doubtful_before: now.plus_ms(overlap).plus_micros(lag),
         });
-        self.group.lacks_quorum = self.confirms();
+        (self.group.promoted_at, self.group.lacks_quorum) = (now, self.confirms());
         self.grace.promoted_at = Some(now);
         self.update_grace();
     }
@@ -85,9 +85,7 @@ impl Engine {
             }
         }
         if self.group.lacks_quorum && self.has_quorum() {
-            // Until now, the old primary may have had these replicas to confirm with.
-            self.group.lacks_quorum = false;
-            self.grace.promoted_at = Some(now);
+            self.restart_grace_at_quorum(now);
         }
         for (index, Replica { address, .. }) in replicas.iter().enumerate() {
             if !before.contains(address) {
@@ -95,6 +93,15 @@ impl Engine {
             }
         }
         self.update_grace();
+    }
+
+    /// Until now, the old primary may have had these replicas to confirm with, and for leases as
+    /// long as it used to give. That is so unless it needed every replica, and so this one too.
+    fn restart_grace_at_quorum(&mut self, now: Time) {
+        let old = self.group.succession.as_ref().and_then(|it| it.predecessor.as_ref());
+        let needed_all = old.is_some_and(|old| old.replicas.len() as u64 <= old.confirm_replicas);
+        self.grace.shortest = if needed_all { 0 } else { self.longest_lease(now) };
+        (self.grace.promoted_at, self.group.lacks_quorum) = (Some(now), false);
     }
 
     fn note_follower(&mut self, address: &Address, resync: Option<Resync>) {
@@ -108,16 +115,11 @@ impl Engine {
             *handed_over_by = Some(address.clone());
             return self.schedule.add_at_once(Job::AskOldPrimary);
         }
+        let was_not_ahead =
+            resync.is_some_and(|it| it.from.history == end.history && it.from.offset <= end.offset);
         // The old primary itself proves nothing, as it may have restarted from an old snapshot.
-        if old.confirm_replicas == 0
-            || !old.replicas.contains(address)
-            || followers.contains(address)
-        {
-            return;
-        }
-        if resync.is_none_or(|it| it.from.history != end.history || it.from.offset > end.offset) {
-            // It may have confirmed what this server missed.
-            self.grace.shortest = old.longest_lease;
+        let is_witness = old.confirm_replicas > 0 && old.replicas.contains(address);
+        if !was_not_ahead || !is_witness || followers.contains(address) {
             return;
         }
         followers.push(address.clone());

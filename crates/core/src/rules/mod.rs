@@ -3,6 +3,7 @@
 mod acquire;
 mod admit;
 mod briefing;
+mod check;
 mod confirm;
 mod failover;
 mod holds;
@@ -14,6 +15,7 @@ mod view;
 mod waits;
 
 pub use acquire::Acquired;
+pub use check::Checked;
 pub use failover::KeptGrace;
 pub use jobs::{Obstacle, Step, Task};
 pub use replay::Origin;

@@ -2,7 +2,7 @@
 //! removed, because these commands also run on replicas and while writes are paused.
 
 use crate::request::Claim;
-use crate::{Engine, Hold, Lock, LockId, Millis, Mode, Name, PromiseId, Refusal, Time, Waiter};
+use crate::{Engine, Hold, Lock, LockId, Mode, Name, Refusal, Time, Waiter};
 
 pub struct View<'a> {
     engine: &'a Engine,
@@ -17,26 +17,6 @@ impl Engine {
     pub fn view<'a>(&'a self, name: Name<'a>, id: Option<LockId>, now: Time) -> View<'a> {
         let lock = id.and_then(|id| self.table.get(id)).filter(|lock| now < lock.last_end());
         View { engine: self, name, lock, now }
-    }
-
-    /// Returns the time left, and what the reply must wait for if it `can_wait`.
-    pub fn check(
-        &mut self,
-        name: Name<'_>,
-        id: Option<LockId>,
-        claim: Claim<'_>,
-        can_wait: bool,
-        now: Time,
-    ) -> Result<(Millis, Option<PromiseId>), Refusal> {
-        self.may_promise(0)?;
-        let hold = self.view(name, id, now).hold(claim)?;
-        self.may_vouch_for(&hold, now)?;
-        let promise = (self.confirms() && can_wait).then(|| self.promise([hold.token], now));
-        if promise.is_none() && !self.promises.untold.is_empty() {
-            // A script has acted on the hold, so it must stand.
-            self.promises.untold.remove(&hold.token);
-        }
-        Ok((hold.ms_left(now), promise))
     }
 }
 

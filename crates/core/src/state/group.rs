@@ -59,6 +59,7 @@ pub struct Group {
     pub predecessor: Option<Predecessor>,
     pub lag: Lag,
     // As a primary.
+    pub promoted_at: Time,
     pub replicas: Vec<Address>,
     pub succession: Option<Succession>,
     /// It has not had enough replicas to confirm since its promotion, so the old primary may.
@@ -74,6 +75,7 @@ impl Default for Group {
         Self {
             predecessor: None,
             lag: Lag::default(),
+            promoted_at: Time::AT_ONCE,
             replicas: Vec::new(),
             succession: None,
             lacks_quorum: false,

@@ -101,9 +101,13 @@ impl Host {
         let reply = match words[0] {
             "CHECK" => {
                 let (id, claim) = (self.keys.get(keys[0]).copied(), request::check(args).unwrap());
-                let checked = self.engine.check(name(keys[0]), id, claim, true, self.now().time);
-                self.promise = checked.as_ref().ok().and_then(|it| it.1);
-                checked.map(|(left, _)| left.to_string())
+                self.engine.check(name(keys[0]), id, claim, true, self.now()).map(|checked| {
+                    self.promise = checked.promise;
+                    if let Some(record) = checked.record {
+                        self.send(Command::Apply(vec![(keys[0].into(), record.into_vec())]));
+                    }
+                    checked.left.to_string()
+                })
             }
             command => self.write(&keys, owner, |it| match command {
                 "ACQUIRE" => {
@@ -205,7 +209,9 @@ impl Host {
             Command::Release { key, owner } => {
                 return self.write(&[key], owner, |it| it.replay_release(owner.as_bytes()));
             }
-            Command::Brief(record) => self.engine.briefed(codec::read_briefing(record).ok(), self.now()),
+            Command::Brief(record) => {
+                self.engine.briefed(codec::read_briefing(record).ok(), self.now())
+            }
             Command::AskForAcks => {}
             Command::Del(key) => self.drop_key(key),
             Command::Rename(from, to) => {
@@ -241,7 +247,11 @@ impl Host {
     /// Becomes the primary, with no briefing and so with a full grace.
     pub fn promote(&mut self) {
         self.is_primary = true;
-        self.engine.promoted(StreamPosition { history: self.history, offset: 0 }, 0, self.now().time);
+        self.engine.promoted(
+            StreamPosition { history: self.history, offset: 0 },
+            0,
+            self.now().time,
+        );
     }
 
     pub fn dump(&self, key: &str) -> Option<Vec<u8>> {

@@ -78,7 +78,8 @@ impl Run {
                 self.log.push("promoted".into());
                 self.host.promote();
                 for model in &mut self.models {
-                    (model.grace_ends, model.doubtful_before) = (model.now + GRACE, model.now + 100);
+                    (model.grace_ends, model.doubtful_before) =
+                        (model.now + GRACE, model.now + 100);
                 }
             }
             _ => {}
@@ -122,7 +123,11 @@ impl Run {
         let model = &mut self.models[key];
         let held = model.live(&owner).filter(|_| token.is_none() || token == latest);
         let (command, rest, expected) = match self.rng.u32(..8) {
-            0 => ("CHECK", String::new(), held.map(|index| model.doubt(index).unwrap_or_else(|| model.check(index)))),
+            0 => (
+                "CHECK",
+                String::new(),
+                held.map(|index| model.doubt(index).unwrap_or_else(|| model.check(index))),
+            ),
             1 => {
                 let depth = depth.map(|depth| depth + 2);
                 let reply = held.map(|index| model.reenter(index, lease, depth));

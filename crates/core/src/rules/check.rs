@@ -1,0 +1,41 @@
+//! `CHECK`, which changes nothing, but is a promise like any other.
+
+use crate::codec::{self, Buffer};
+use crate::request::Claim;
+use crate::{Engine, LockId, Millis, Name, Now, PromiseId, Refusal};
+
+pub struct Checked {
+    pub left: Millis,
+    /// What the reply must wait for.
+    pub promise: Option<PromiseId>,
+    /// A record that the replicas must get first. Each server's copy of a hold ends later by that
+    /// server's lag, so for a hold from the old primary, theirs may end before ours.
+    pub record: Option<Buffer>,
+}
+
+impl Engine {
+    /// A script cannot wait for replicas.
+    pub fn check(
+        &mut self,
+        name: Name<'_>,
+        id: Option<LockId>,
+        claim: Claim<'_>,
+        can_wait: bool,
+        now: Now,
+    ) -> Result<Checked, Refusal> {
+        self.may_promise(0)?;
+        let view = self.view(name, id, now.time);
+        let (hold, mode) = (view.hold(claim)?, view.mode());
+        self.may_vouch_for(&hold, now.time)?;
+        let left = hold.ms_left(now.time);
+        if !self.confirms() || !can_wait {
+            // A script may act on a hold that is not confirmed yet, so that must stand.
+            self.promises.untold.remove(&hold.token);
+            return Ok(Checked { left, promise: None, record: None });
+        }
+        let record = mode
+            .filter(|_| hold.granted_at <= self.group.promoted_at)
+            .map(|mode| codec::record_of(mode, [(claim.owner, hold)], now));
+        Ok(Checked { left, promise: Some(self.promise([hold.token], now.time)), record })
+    }
+}
