@@ -13,6 +13,8 @@ fn with_own_user() -> Builder {
 fn log_in(server: &Server) -> Conn {
     let mut conn = server.conn();
     conn.ok("AUTH app secret");
+    // The harness cannot see this without logging in.
+    wait_until("the data to load", || conn.call("PING") == "PONG");
     conn
 }
 
