@@ -6,11 +6,9 @@ use crate::{Engine, LockId, Millis, Name, Now, PromiseId, Refusal};
 
 pub struct Checked {
     pub left: Millis,
-    /// What the reply must wait for.
-    pub promise: Option<PromiseId>,
-    /// A record that the replicas must get first. Each server's copy of a hold ends later by that
-    /// server's lag, so for a hold from the old primary, theirs may end before ours.
-    pub record: Option<Buffer>,
+    /// What the reply must wait for, and a record that the replicas must get first. Without it, an
+    /// old acknowledgement would do, and a replica's copy of the hold might end before ours.
+    pub promise: Option<(PromiseId, Buffer)>,
 }
 
 impl Engine {
@@ -25,17 +23,15 @@ impl Engine {
     ) -> Result<Checked, Refusal> {
         self.may_promise(0)?;
         let view = self.view(name, id, now.time);
-        let (hold, mode) = (view.hold(claim)?, view.mode());
+        let (hold, mode) = (view.hold(claim)?, view.mode().expect("a hold has a lock"));
         self.may_vouch_for(&hold, now.time)?;
         let left = hold.ms_left(now.time);
         if !self.confirms() || !can_wait {
             // A script may act on a hold that is not confirmed yet, so that must stand.
             self.promises.untold.remove(&hold.token);
-            return Ok(Checked { left, promise: None, record: None });
+            return Ok(Checked { left, promise: None });
         }
-        let record = mode
-            .filter(|_| hold.granted_at <= self.group.promoted_at)
-            .map(|mode| codec::record_of(mode, [(claim.owner, hold)], now));
-        Ok(Checked { left, promise: Some(self.promise([hold.token], now.time)), record })
+        let record = codec::record_of(mode, [(claim.owner, hold)], now);
+        Ok(Checked { left, promise: Some((self.promise([hold.token], now.time), record)) })
     }
 }

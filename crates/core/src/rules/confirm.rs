@@ -18,6 +18,7 @@ impl Engine {
     #[inline]
     pub(super) fn has_quorum(&self) -> bool {
         self.group.replicas.len() as u64 >= self.settings.confirm_replicas
+            && !self.group.lacks_quorum
     }
 
     /// Whether this server may take on a lease of this length at all.

@@ -12,7 +12,8 @@ use crate::{
 };
 
 /// How often to look for the old primary's acknowledgement after a hand-over.
-const POLL: Millis = 5;
+const SHORTEST_POLL: Millis = 5;
+const LONGEST_POLL: Millis = 1_000;
 
 /// The part of a grace that must outlast a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +67,7 @@ impl Engine {
             handed_over_by: None,
             doubtful_before: now.plus_ms(overlap).plus_micros(lag),
         });
-        (self.group.promoted_at, self.group.lacks_quorum) = (now, self.confirms());
+        self.group.lacks_quorum = self.confirms();
         self.grace.promoted_at = Some(now);
         self.update_grace();
     }
@@ -84,9 +85,8 @@ impl Engine {
                 self.group.replicas.push(replica.address.clone());
             }
         }
-        if self.group.lacks_quorum && self.has_quorum() {
-            self.restart_grace_at_quorum(now);
-        }
+        self.note_hand_over(replicas, resync);
+        self.restart_grace_at_quorum(now);
         for (index, Replica { address, .. }) in replicas.iter().enumerate() {
             if !before.contains(address) {
                 self.note_follower(address, resync.filter(|_| index + 1 == replicas.len()));
@@ -95,26 +95,38 @@ impl Engine {
         self.update_grace();
     }
 
-    /// Until now, the old primary may have had these replicas to confirm with, and for leases as
-    /// long as it used to give. That is so unless it needed every replica, and so this one too.
+    /// An old primary that hands over could still abort, until it acknowledges on that same link.
+    fn note_hand_over(&mut self, replicas: &[Replica], resync: Option<Resync>) {
+        let Some(succession) = &mut self.group.succession else { return };
+        let links = |old: &Address| replicas.iter().filter(|it| it.address == *old).count();
+        succession.handed_over_by.take_if(|old| links(old) != 1);
+        if resync.is_some_and(|it| it.hands_over && it.from == succession.end) {
+            succession.handed_over_by = replicas.last().map(|old| old.address.clone());
+            self.schedule.add_at_once(Job::AskOldPrimary);
+        }
+    }
+
+    /// Until this server has enough replicas, the old primary may have them to confirm with, and
+    /// for leases as long as it used to give. That is so unless it needed every one, and so us too.
     fn restart_grace_at_quorum(&mut self, now: Time) {
-        let old = self.group.succession.as_ref().and_then(|it| it.predecessor.as_ref());
+        let succession = self.group.succession.as_ref();
+        let may_abort = succession.is_some_and(|it| it.handed_over_by.is_some());
+        let count = self.group.replicas.len() as u64 - u64::from(may_abort);
+        if !self.group.lacks_quorum || count < self.settings.confirm_replicas {
+            return;
+        }
+        let old = succession.and_then(|it| it.predecessor.as_ref());
         let needed_all = old.is_some_and(|old| old.replicas.len() as u64 <= old.confirm_replicas);
         self.grace.shortest = if needed_all { 0 } else { self.longest_lease(now) };
         (self.grace.promoted_at, self.group.lacks_quorum) = (Some(now), false);
     }
 
     fn note_follower(&mut self, address: &Address, resync: Option<Resync>) {
-        let Some(Succession { end, predecessor: Some(old), followers, handed_over_by, .. }) =
+        let Some(Succession { end, predecessor: Some(old), followers, .. }) =
             &mut self.group.succession
         else {
             return;
         };
-        if resync.is_some_and(|it| it.hands_over && it.from == *end) {
-            // It could still abort the failover, until it acknowledges as a replica.
-            *handed_over_by = Some(address.clone());
-            return self.schedule.add_at_once(Job::AskOldPrimary);
-        }
         let was_not_ahead =
             resync.is_some_and(|it| it.from.history == end.history && it.from.offset <= end.offset);
         // The old primary itself proves nothing, as it may have restarted from an old snapshot.
@@ -132,15 +144,22 @@ impl Engine {
 
     /// Looks for the old primary among the replicas, and says whether to ask them again.
     pub fn check_hand_over(&mut self, replicas: &[Replica], now: Time) -> bool {
-        let Some(Succession { end, handed_over_by: Some(address), .. }) = &self.group.succession
-        else {
-            return false;
-        };
-        match replicas.iter().find(|replica| replica.address == *address) {
-            Some(old) if old.offset > end.offset => self.missed_nothing(),
-            Some(_) if now < self.grace.ends_at() => {
+        let Some(succession) = &mut self.group.succession else { return false };
+        match replicas.iter().find(|it| Some(&it.address) == succession.handed_over_by.as_ref()) {
+            Some(old) if old.offset > succession.end.offset => {
+                if succession.predecessor.is_some() {
+                    self.missed_nothing();
+                } else {
+                    succession.handed_over_by = None;
+                    self.replicas_changed(replicas, None, now);
+                }
+            }
+            Some(_) if now < self.grace.ends_at() || self.group.lacks_quorum => {
                 let since = self.grace.promoted_at.unwrap_or(now);
-                self.schedule.add(now.plus_ms(POLL + now.ms_since(since) / 8), Job::AskOldPrimary);
+                self.schedule.add(
+                    now.plus_ms((now.ms_since(since) / 8).clamp(SHORTEST_POLL, LONGEST_POLL)),
+                    Job::AskOldPrimary,
+                );
                 return true;
             }
             _ => {}

@@ -25,32 +25,38 @@ pub struct Succession {
     pub doubtful_before: Time,
 }
 
-/// How late the primary's records have arrived. It goes by the two wall clocks, whose skew shows
-/// in the age of the promptest record.
+/// How late the primary's records have arrived, by the two wall clocks.
 #[derive(Default)]
 pub struct Lag {
+    /// The age of the promptest record, which shows how far the clocks are apart.
     least_age: Option<i64>,
-    /// The greatest age of a record, and when the last hold from a late record ends.
-    worst: Option<(i64, Time)>,
+    /// The greatest lag, and when the last hold from a late record ends.
+    worst: Option<(u64, Time)>,
 }
 
 impl Lag {
     /// Less than this is not tracked, and is always assumed.
-    const USUAL_MICROS: i64 = 100_000;
+    const USUAL_MICROS: u64 = 100_000;
+    /// Even the promptest record may have been this late, so only more is put down to the clocks.
+    const LONGEST_CONSTANT_MICROS: i64 = 10_000_000;
 
     pub fn note(&mut self, age_micros: i64, holds_end: Time, now: Time) {
-        self.least_age = Some(self.least_age.map_or(age_micros, |least| least.min(age_micros)));
-        if age_micros > Self::USUAL_MICROS {
-            let (age, until) = self.worst.filter(|it| now < it.1).unwrap_or((0, Time::AT_ONCE));
-            self.worst = Some((age.max(age_micros), until.max(holds_end)));
+        let least = *self.least_age.insert(self.least_age.unwrap_or(i64::MAX).min(age_micros));
+        let skew = least - least.clamp(0, Self::LONGEST_CONSTANT_MICROS);
+        let lag = (age_micros - skew).unsigned_abs();
+        if lag > Self::USUAL_MICROS {
+            let until = self.worst.map_or(holds_end, |it| it.1.max(holds_end));
+            self.worst = Some((self.worst_micros(now).max(lag), until));
         }
+    }
+
+    fn worst_micros(&self, now: Time) -> u64 {
+        self.worst.filter(|it| now < it.1).map_or(0, |it| it.0)
     }
 
     /// By how much a hold here may outlast the primary's copy.
     pub fn micros(&self, now: Time) -> u64 {
-        let age = self.worst.filter(|it| now < it.1).map_or(0, |it| it.0);
-        let lag = age.saturating_sub(self.least_age.unwrap_or(0));
-        (lag.clamp(0, age) + Self::USUAL_MICROS).unsigned_abs()
+        self.worst_micros(now) + Self::USUAL_MICROS
     }
 }
 
@@ -59,7 +65,6 @@ pub struct Group {
     pub predecessor: Option<Predecessor>,
     pub lag: Lag,
     // As a primary.
-    pub promoted_at: Time,
     pub replicas: Vec<Address>,
     pub succession: Option<Succession>,
     /// It has not had enough replicas to confirm since its promotion, so the old primary may.
@@ -75,7 +80,6 @@ impl Default for Group {
         Self {
             predecessor: None,
             lag: Lag::default(),
-            promoted_at: Time::AT_ONCE,
             replicas: Vec::new(),
             succession: None,
             lacks_quorum: false,

@@ -102,8 +102,8 @@ impl Host {
             "CHECK" => {
                 let (id, claim) = (self.keys.get(keys[0]).copied(), request::check(args).unwrap());
                 self.engine.check(name(keys[0]), id, claim, true, self.now()).map(|checked| {
-                    self.promise = checked.promise;
-                    if let Some(record) = checked.record {
+                    self.promise = checked.promise.as_ref().map(|it| it.0);
+                    if let Some((_, record)) = checked.promise {
                         self.send(Command::Apply(vec![(keys[0].into(), record.into_vec())]));
                     }
                     checked.left.to_string()

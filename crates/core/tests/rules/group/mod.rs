@@ -268,7 +268,7 @@ impl Group {
         }
         let can_hand_over =
             !self.nodes[old].is_down && self.nodes[heir].primary == Some((old, true));
-        let manner = if can_hand_over { self.rng.u32(..6) } else { u32::MAX };
+        let manner = if can_hand_over { self.rng.u32(..6) } else { 5 };
         if manner < 3 && self.rng.bool() {
             (0..8).for_each(|_| self.replicate(heir));
         }
@@ -281,15 +281,16 @@ impl Group {
         match manner {
             // FAILOVER, perhaps with FORCE.
             0 => {
+                (0..self.rng.u32(..20)).for_each(|_| self.work_without(old, heir));
                 self.turn(old, heir);
                 self.sync(old, heir, true);
             }
             // The same, but it is aborted before the old primary has heard of its success.
             1 => {
                 let from = self.nodes[old].position();
-                let resync =
-                    self.nodes[heir].can_resume(from).then_some(Resync { from, hands_over: true });
-                self.nodes[heir].add_follower(old, resync);
+                if self.nodes[heir].can_resume(from) {
+                    self.nodes[heir].add_follower(old, Some(Resync { from, hands_over: true }));
+                }
                 self.turn(old, heir);
                 let history = self.new_history();
                 self.nodes[old].promote(history);
@@ -303,6 +304,14 @@ impl Group {
             _ if !self.long_leases && self.rng.u32(..3) == 0 => self.restart(old),
             _ => {}
         }
+    }
+
+    /// The primary serves a client, and its other replica keeps up.
+    fn work_without(&mut self, primary: usize, replica: usize) {
+        self.serve_a_client(primary);
+        self.before_sleep(primary);
+        self.replicate(3 - primary - replica);
+        self.before_sleep(primary);
     }
 
     fn run(&mut self) {
@@ -338,11 +347,12 @@ fn no_failover_gives_a_lock_to_two_owners() {
 #[test]
 fn each_safeguard_is_needed() {
     for flaw in [Flaw::NoConfirmation, Flaw::NoProofFromFollowers, Flaw::NoProofOfHandOver] {
-        let found = (0..5_000).find(|&seed| {
-            let mut group = Group::new(seed, Some(flaw));
+        let overlaps = |seed, flaw| {
+            let mut group = Group::new(seed, flaw);
             group.run();
             group.clients.overlap.is_some()
-        });
+        };
+        let found = (0..5_000).find(|&seed| overlaps(seed, Some(flaw)) && !overlaps(seed, None));
         println!("{flaw:?}: an overlap with seed {}", found.expect("an overlap"));
     }
 }
