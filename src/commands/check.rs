@@ -11,7 +11,7 @@ impl Command for Check {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let claim = request::check(call.after_key())?;
+        let claim = request::claim(call.after_key())?;
         // Not on a replica, which may not have heard that the hold has ended.
         let flags = call.context.flags();
         // In a script it guards writes to this same server, which are lost whenever the hold is.

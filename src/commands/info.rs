@@ -37,20 +37,22 @@ fn reply(context: &Context, view: &View<'_>, count: usize) {
     context.reply_bytes("holders");
     context.reply_array(holders.min(count));
     for (owner, hold) in view.holders().take(count) {
-        context.reply_map(5);
+        context.reply_map(6);
         context.reply_text_field("owner", owner);
         context.reply_number_field("token", hold.token);
         context.reply_number_field("depth", hold.depth.into());
         context.reply_number_field("ttl_ms", hold.ms_left(now));
         context.reply_number_field("held_ms", now.ms_since(hold.granted_at));
+        context.reply_number_field("weight", hold.weight);
     }
 
     context.reply_bytes("waiters");
     context.reply_array(waiters.min(count));
     for waiter in view.waiters().take(count) {
-        context.reply_map(3);
+        context.reply_map(4);
         context.reply_text_field("owner", &waiter.owner);
         context.reply_text_field("mode", waiter.terms.mode.as_str());
         context.reply_number_field("waited_ms", now.ms_since(waiter.since));
+        context.reply_number_field("weight", waiter.terms.weight);
     }
 }

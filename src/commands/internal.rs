@@ -1,11 +1,11 @@
-//! `DLOCK.APPLY` and `DLOCK.PROBE`, which no ordinary client may send.
+//! `DLOCK.APPLY`, `DLOCK.MAPPLY` and `DLOCK.PROBE`, which no ordinary client may send.
 
 use super::source::Source;
 use crate::ffi::{Call, Command, log_warning};
 use crate::server::{self, Answer, Response};
 use dlock_core::codec::Elapsed;
 use dlock_core::request::forbid;
-use dlock_core::{Refusal, shown};
+use dlock_core::{Refusal, Transaction, shown};
 
 const INTERNAL: &str = "this command is internal to DLOCK, and clients may not send it";
 
@@ -21,17 +21,26 @@ impl Command for Apply {
             Source::Stream => Elapsed::Nothing,
             Source::Aof => Elapsed::ByWallClock,
         };
-        let record = call.argv[2].bytes();
-        server::write(call.context, call.key(), |it| {
-            if let Err(damage) = it.replay(0, record, elapsed) {
-                // Nobody reads the reply.
-                log_warning(&format!(
-                    "the lock '{}' cannot be read, so nobody is granted it until you DEL it: {damage}",
-                    shown(call.key().bytes()),
-                ));
+        let (pairs, rest) = call.argv[1..].as_chunks();
+        forbid(!rest.is_empty(), "each key needs a record")?;
+        let rule = |it: &mut Transaction<'_, '_>| {
+            for (index, [key, record]) in pairs.iter().enumerate() {
+                if let Err(damage) = it.replay(index, record.bytes(), elapsed) {
+                    // Nobody reads the reply.
+                    log_warning(&format!(
+                        "the lock '{}' cannot be read, so nobody is granted it until you DEL it: {damage}",
+                        shown(key.bytes()),
+                    ));
+                }
             }
             Ok(Response::Reply(Answer::Ok))
-        })
+        };
+        match pairs {
+            [[key, _]] => server::write(call.context, *key, rule),
+            _ => {
+                server::write_all(call.context, &Vec::from_iter(pairs.iter().map(|it| it[0])), rule)
+            }
+        }
     }
 }
 

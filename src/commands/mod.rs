@@ -3,9 +3,11 @@
 mod acquire;
 mod cancel;
 mod check;
+mod downgrade;
 mod grace;
 mod info;
 mod internal;
+mod keys;
 mod reenter;
 mod release;
 mod renew;

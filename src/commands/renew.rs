@@ -1,8 +1,9 @@
-//! `DLOCK.RENEW`.
+//! `DLOCK.RENEW` and `DLOCK.MRENEW`.
 
+use super::keys::{CountedCommand, Keys};
 use super::source::require_able_to_confirm;
-use crate::ffi::{Call, Command};
-use crate::server::{self, Response};
+use crate::ffi::{Call, Command, Context, Str};
+use crate::server::Response;
 use dlock_core::{Refusal, request};
 
 pub struct Renew;
@@ -11,12 +12,29 @@ impl Command for Renew {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let request = request::renew(call.after_key())?;
-        let (flags, client) = (call.context.flags(), call.context.client_id());
-        request::forbid(request.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
-        require_able_to_confirm(flags)?;
-        server::write(call.context, call.key(), |it| {
-            it.renew(&request, client).map(Response::integer)
-        })
+        run(call.context, &call.key(), call.after_key())
     }
+}
+
+impl CountedCommand for Renew {
+    fn run<'a>(
+        context: &Context,
+        keys: &[Str<'a>],
+        args: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<(), Refusal> {
+        run(context, keys, args)
+    }
+}
+
+#[inline]
+fn run<'a>(
+    context: &Context,
+    keys: &(impl Keys + ?Sized),
+    args: impl Iterator<Item = &'a [u8]>,
+) -> Result<(), Refusal> {
+    let request = request::renew(args)?;
+    let (flags, client) = (context.flags(), context.client_id());
+    request::forbid(request.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
+    require_able_to_confirm(flags)?;
+    keys.write(context, |it| it.renew(&request, client).map(Response::integer))
 }

@@ -1,13 +1,14 @@
 //! All that the server is told about each command: `COMMAND DOCS`, flags, key specs and ACLs.
 
-use super::{acquire, cancel, check, grace, info, internal, reenter, release, renew};
+use super::keys::Counted;
+use super::{acquire, cancel, check, downgrade, grace, info, internal, reenter, release, renew};
 use crate::ffi::ArgKind::{Block, Flag, Integer, Key, OneOf, Text};
 use crate::ffi::{Arg, ArgKind, CommandSpec, Keys, Runner};
-use crate::server::{APPLY, PROBE};
+use crate::server::{APPLY, MAPPLY, PROBE};
 use std::ffi::CStr;
 
 const fn value(name: &'static CStr, kind: ArgKind) -> Arg {
-    Arg { name, kind, token: None, optional: false }
+    Arg { name, kind, token: None, optional: false, repeats: false }
 }
 
 const fn after(token: &'static CStr, name: &'static CStr, kind: ArgKind) -> Arg {
@@ -18,18 +19,47 @@ const fn optional(arg: Arg) -> Arg {
     Arg { optional: true, ..arg }
 }
 
+const fn repeated(arg: Arg) -> Arg {
+    Arg { repeats: true, ..arg }
+}
+
+const NUMKEYS: Arg = value(c"numkeys", Integer);
+const KEYS: Arg = repeated(KEY);
 const KEY: Arg = value(c"key", Key);
 const OWNER: Arg = value(c"owner", Text);
 const LEASE: Arg = value(c"lease-ms", Integer);
 const TOKEN: Arg = optional(after(c"TOKEN", c"token", Integer));
 const DEPTH: Arg = optional(after(c"DEPTH", c"depth", Integer));
 const AUTORENEW: Arg = optional(after(c"AUTORENEW", c"autorenew", Flag));
+const LIMIT: &[Arg] =
+    &[after(c"LIMIT", c"limit", Integer), optional(after(c"WEIGHT", c"weight", Integer))];
 const SHARED: &[Arg] =
-    &[after(c"SHARED", c"shared", Flag), optional(after(c"LIMIT", c"limit", Integer))];
+    &[after(c"SHARED", c"shared", Flag), optional(value(c"semaphore", Block(LIMIT)))];
+const HOLDING: &[Arg] = &[value(c"count", Integer), repeated(value(c"token", Integer))];
 const QUEUE: &[Arg] = &[value(c"queue-ms", Integer), value(c"channel", Text)];
 const WAITING: &[Arg] =
     &[after(c"WAIT", c"wait-ms", Integer), after(c"QUEUE", c"queue", Block(QUEUE))];
 const WATCHDOG: &[Arg] = &[after(c"MAXHOLD", c"maxhold-ms", Integer), AUTORENEW];
+
+const RECORD: Arg = value(c"record", Text);
+
+/// These arguments, and then the options of `ACQUIRE`.
+macro_rules! acquire_args {
+    ($($keys:expr),+) => {
+        &[
+            $($keys),+,
+            OWNER,
+            LEASE,
+            optional(value(c"mode", Block(SHARED))),
+            optional(value(c"waiting", OneOf(WAITING))),
+            optional(after(c"KEEP", c"keep-ms", Integer)),
+            optional(after(c"MINHOLD", c"minhold-ms", Integer)),
+            optional(value(c"watchdog", Block(WATCHDOG))),
+            optional(after(c"HOLDING", c"holding", Block(HOLDING))),
+            optional(after(c"IDEMPOTENT", c"idempotent", Flag)),
+        ]
+    };
+}
 
 const LOG_N: &CStr = c"O(log N), where N is the number of holders and waiters";
 
@@ -46,6 +76,23 @@ const WRITE: CommandSpec = CommandSpec {
     complexity: LOG_N,
     since: c"0.1.0",
     args: &[KEY, OWNER, TOKEN, DEPTH],
+    subcommands: &[],
+};
+
+/// `MRELEASE`, which is also the pattern for the other commands that have several keys.
+const WRITE_ALL: CommandSpec = CommandSpec {
+    name: c"dlock.mrelease",
+    runner: Runner::of::<Counted<release::Release>>(),
+    flags: c"write getkeys-api",
+    categories: "write slow",
+    keys: Keys::UpdateCounted,
+    arity: -4,
+    summary:
+        c"Releases whichever of the locks the owner holds. Returns the depth left on each, or null.",
+    complexity:
+        c"O(K log N), where K is the number of keys and N is the number of holders and waiters",
+    since: c"0.2.0",
+    args: &[NUMKEYS, KEYS, OWNER, TOKEN, DEPTH],
     subcommands: &[],
 };
 
@@ -72,15 +119,7 @@ pub const TABLE: &[CommandSpec] = &[
         categories: "write fast blocking",
         arity: -4,
         summary: c"Takes a lock for a lease, waiting in turn if asked. Returns a fencing token, or null if the lock is busy. The owner * makes the server choose one.",
-        args: &[
-            KEY,
-            OWNER,
-            LEASE,
-            optional(value(c"mode", Block(SHARED))),
-            optional(value(c"waiting", OneOf(WAITING))),
-            optional(value(c"watchdog", Block(WATCHDOG))),
-            optional(after(c"IDEMPOTENT", c"idempotent", Flag)),
-        ],
+        args: acquire_args!(KEY),
         ..WRITE
     },
     CommandSpec {
@@ -99,6 +138,33 @@ pub const TABLE: &[CommandSpec] = &[
         ..WRITE
     },
     WRITE,
+    CommandSpec {
+        name: c"dlock.macquire",
+        runner: Runner::of::<Counted<acquire::Acquire>>(),
+        flags: c"write deny-oom blocking getkeys-api",
+        categories: "write slow blocking",
+        arity: -5,
+        summary: c"Takes several locks, all or none, under one fencing token. Replies as DLOCK.ACQUIRE does.",
+        args: acquire_args!(NUMKEYS, KEYS),
+        ..WRITE_ALL
+    },
+    CommandSpec {
+        name: c"dlock.mrenew",
+        runner: Runner::of::<Counted<renew::Renew>>(),
+        arity: -5,
+        summary: c"Extends the leases of several holds, all or none. Returns the least milliseconds left.",
+        args: &[NUMKEYS, KEYS, OWNER, LEASE, TOKEN, AUTORENEW],
+        ..WRITE_ALL
+    },
+    WRITE_ALL,
+    CommandSpec {
+        name: c"dlock.downgrade",
+        runner: Runner::of::<downgrade::Downgrade>(),
+        summary: c"Makes an exclusive hold shared, with no gap. Returns the milliseconds left.",
+        since: c"0.2.0",
+        args: &[KEY, OWNER, TOKEN],
+        ..WRITE
+    },
     CommandSpec {
         name: c"dlock.cancel",
         runner: Runner::of::<cancel::Cancel>(),
@@ -154,8 +220,18 @@ pub const TABLE: &[CommandSpec] = &[
         runner: Runner::of::<internal::Apply>(),
         arity: 3,
         summary: c"An internal command that carries holds to replicas and the AOF.",
-        args: &[KEY, value(c"record", Text)],
+        args: &[KEY, RECORD],
         ..WRITE
+    },
+    CommandSpec {
+        name: MAPPLY,
+        runner: Runner::of::<internal::Apply>(),
+        flags: c"write",
+        keys: Keys::UpdatePairs,
+        arity: -3,
+        summary: c"An internal command that carries holds on several keys to replicas and the AOF.",
+        args: &[repeated(value(c"change", Block(&[KEY, RECORD])))],
+        ..WRITE_ALL
     },
     CommandSpec {
         name: PROBE,

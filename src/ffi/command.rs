@@ -6,7 +6,11 @@ use super::{Context, Loader, OK, Str};
 use redis_module::raw::{self, RedisModuleCommandArg, RedisModuleCtx, RedisModuleString};
 use std::ffi::{CStr, CString, c_int};
 use std::fmt::Display;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
+
+const UPDATE_FLAGS: u32 =
+    raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_ACCESS | raw::REDISMODULE_CMD_KEY_UPDATE;
 
 pub struct Call<'a> {
     pub context: &'a Context,
@@ -22,7 +26,26 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn after_key(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        self.argv[2..].iter().map(|arg| arg.bytes())
+        self.words_from(2)
+    }
+
+    #[inline]
+    pub fn words_from(&self, index: usize) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.argv[index..].iter().map(|arg| arg.bytes())
+    }
+
+    /// For a command of [`Keys::UpdateCounted`], the server also calls it to learn where its keys
+    /// are. This answers such a call, and says whether it was one.
+    pub fn answer_key_request(&self, positions: Range<usize>) -> bool {
+        // SAFETY: the context is live, and the positions are within the arguments.
+        unsafe {
+            let is_request = api!(RedisModule_IsKeysPositionRequest)(self.context.0) != 0;
+            for position in positions.filter(|&it| is_request && it < self.argv.len()) {
+                let declare = api!(RedisModule_KeyAtPosWithFlags);
+                declare(self.context.0, position as c_int, UPDATE_FLAGS.cast_signed());
+            }
+            is_request
+        }
     }
 }
 
@@ -92,6 +115,10 @@ pub enum Keys {
     /// The first argument.
     ReadOne,
     UpdateOne,
+    /// As many as the first argument says, after it.
+    UpdateCounted,
+    /// Every other argument, from the first.
+    UpdatePairs,
 }
 
 #[derive(Clone, Copy)]
@@ -101,6 +128,7 @@ pub struct Arg {
     /// The word that comes before the value.
     pub token: Option<&'static CStr>,
     pub optional: bool,
+    pub repeats: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -146,7 +174,11 @@ impl Loader<'_> {
         };
         let categories = CString::new(format!("{}{own}", spec.categories)).unwrap_or_default();
         let (context, name, flags) = (self.context.0, spec.name.as_ptr(), spec.flags.as_ptr());
-        let key = c_int::from(!matches!(spec.keys, Keys::None));
+        let (first, last, step) = match spec.keys {
+            Keys::None | Keys::UpdateCounted => (0, 0, 0),
+            Keys::ReadOne | Keys::UpdateOne => (1, 1, 1),
+            Keys::UpdatePairs => (1, -1, 2),
+        };
         // SAFETY: the context is live, and the server copies all that it is given.
         unsafe {
             let find = |name: &CStr| api!(RedisModule_GetCommand)(context, name.as_ptr());
@@ -156,18 +188,18 @@ impl Loader<'_> {
                     name,
                     spec.runner.0,
                     flags,
-                    key,
-                    key,
-                    key,
+                    first,
+                    last,
+                    step,
                 ),
                 Some(parent) => api!(RedisModule_CreateSubcommand)(
                     find(parent),
                     name,
                     spec.runner.0,
                     flags,
-                    key,
-                    key,
-                    key,
+                    first,
+                    last,
+                    step,
                 ),
             };
             require(status, &refused("name"))?;
@@ -201,15 +233,25 @@ fn with_command_info(
     let mut key_specs: [raw::RedisModuleCommandKeySpec; 2] = unsafe { std::mem::zeroed() };
     key_specs[0].flags = u64::from(match spec.keys {
         Keys::None | Keys::ReadOne => raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS,
-        Keys::UpdateOne => {
-            raw::REDISMODULE_CMD_KEY_RW
-                | raw::REDISMODULE_CMD_KEY_ACCESS
-                | raw::REDISMODULE_CMD_KEY_UPDATE
-        }
+        Keys::UpdateOne | Keys::UpdateCounted | Keys::UpdatePairs => UPDATE_FLAGS,
     });
     key_specs[0].begin_search_type =
         raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_INDEX;
     key_specs[0].bs.index.pos = 1;
+    let key_spec = &mut key_specs[0];
+    match spec.keys {
+        Keys::UpdateCounted => {
+            key_spec.find_keys_type =
+                raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_KEYNUM;
+            (key_spec.fk.keynum.firstkey, key_spec.fk.keynum.keystep) = (1, 1);
+        }
+        Keys::UpdatePairs => {
+            key_spec.find_keys_type =
+                raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_RANGE;
+            (key_spec.fk.range.lastkey, key_spec.fk.range.keystep) = (-1, 2);
+        }
+        Keys::None | Keys::ReadOne | Keys::UpdateOne => {}
+    }
     let mut lists = Vec::new();
     then(&raw::RedisModuleCommandInfo {
         version: &raw const version,
@@ -259,7 +301,9 @@ fn raw_args(
             type_,
             key_spec_index: if matches!(arg.kind, ArgKind::Key) { 0 } else { -1 },
             token: arg.token.map_or(null(), CStr::as_ptr),
-            flags: if arg.optional { raw::REDISMODULE_CMD_ARG_OPTIONAL.cast_signed() } else { 0 },
+            flags: (u32::from(arg.optional) * raw::REDISMODULE_CMD_ARG_OPTIONAL
+                + u32::from(arg.repeats) * raw::REDISMODULE_CMD_ARG_MULTIPLE)
+                .cast_signed(),
             subargs,
             ..blank
         }

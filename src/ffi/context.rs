@@ -60,6 +60,14 @@ impl Context {
         };
     }
 
+    pub fn replicate_words(&self, command: &CStr, words: &[Str<'_>]) {
+        let (start, count) = (words.as_ptr(), words.len());
+        // SAFETY: "v" takes an array of strings and its length.
+        unsafe {
+            api!(RedisModule_Replicate)(self.0, command.as_ptr(), c"v".as_ptr(), start, count)
+        };
+    }
+
     #[inline]
     pub fn replicate_verbatim(&self) {
         // SAFETY: the context is live.

@@ -2,8 +2,8 @@
 
 use super::outbox::Answer;
 use super::state::state;
-use super::{APPLY, clock, inject_panic, waiting};
-use crate::ffi::{Content, Context, Handle, INTERNAL_ERROR, Str, WriteKey, guard};
+use super::{APPLY, MAPPLY, clock, inject_panic, waiting};
+use crate::ffi::{Content, Context, Handle, INTERNAL_ERROR, OwnedStr, Str, WriteKey, guard};
 use dlock_core::request::Claim;
 use dlock_core::{
     Checked, Effects, Engine, Event, LockId, Name, OpenKey, PromiseId, Refusal, Replication, Time,
@@ -88,13 +88,41 @@ pub fn write(
 ) -> Result<(), Refusal> {
     let handle = context.open_to_write(name);
     let mut keys = [OpenKey::new(name.bytes(), lock_in(handle.content())?)];
+    run(context, &[name], [handle], &mut keys, rule)
+}
+
+/// The same for several keys, which are distinct and in the order that a transaction wants.
+pub fn write_all(
+    context: &Context,
+    names: &[Str<'_>],
+    rule: impl FnOnce(&mut Transaction<'_, '_>) -> Result<Response, Refusal>,
+) -> Result<(), Refusal> {
+    let handles: Vec<_> = names.iter().map(|&name| context.open_to_write(name)).collect();
+    let keys = handles.iter().map(|it| Ok(OpenKey::new(it.name().bytes(), lock_in(it.content())?)));
+    let mut keys = keys.collect::<Result<Vec<_>, Refusal>>()?;
+    run(context, names, handles, &mut keys, rule)
+}
+
+pub fn is_other_type(context: &Context, name: Str<'_>) -> bool {
+    lock_in(context.open_to_write(name).content()).is_err()
+}
+
+#[inline]
+fn run<'a>(
+    context: &Context,
+    names: &[Str<'_>],
+    handles: impl AsRef<[WriteKey<'a>]>,
+    keys: &mut [OpenKey<'_>],
+    rule: impl FnOnce(&mut Transaction<'_, '_>) -> Result<Response, Refusal>,
+) -> Result<(), Refusal> {
     let mut effects = Effects::default();
-    let decision = transact(context, &[handle], &mut keys, &mut effects, rule);
+    let decision = transact(context, handles.as_ref(), keys, &mut effects, rule);
+    drop(handles);
     let result = match decision.value {
         Some(response) => response.and_then(|response| response.give(context, effects.promise)),
         None => Err(Refusal::Misuse(INTERNAL_ERROR)),
     };
-    announce(context, &[name], &mut effects);
+    announce(context, names, &mut effects);
     result
 }
 
@@ -130,14 +158,8 @@ pub(super) fn transact<T>(
         }
         value
     };
-    let mut has_written = false;
-    for (key, handle) in keys.iter_mut().zip(handles) {
-        match key.finish() {
-            Some(Replication::Record(record)) => context.replicate(APPLY, handle.name(), record),
-            Some(Replication::Verbatim) => context.replicate_verbatim(),
-            None => continue,
-        }
-        has_written = true;
+    let has_written = replicate(context, handles, keys);
+    for (key, handle) in keys.iter().zip(handles).filter(|(key, _)| key.has_changed()) {
         if key.deleted() {
             handle.delete();
         }
@@ -147,6 +169,38 @@ pub(super) fn transact<T>(
         context.signal_modified(handle.name());
     }
     Decision { value, has_written }
+}
+
+/// Sends all the changes as one command, and says whether there were any.
+#[inline]
+fn replicate(context: &Context, handles: &[WriteKey<'_>], keys: &mut [OpenKey<'_>]) -> bool {
+    if keys.len() > 1 && keys.iter().filter(|key| key.has_changed()).nth(1).is_some() {
+        replicate_together(context, handles, keys);
+        return true;
+    }
+    match keys.iter_mut().zip(handles).find_map(|(key, handle)| Some((key.finish()?, handle))) {
+        Some((Replication::Record(record), handle)) => {
+            context.replicate(APPLY, handle.name(), record)
+        }
+        Some((Replication::Verbatim, _)) => context.replicate_verbatim(),
+        None => return false,
+    }
+    true
+}
+
+fn replicate_together(context: &Context, handles: &[WriteKey<'_>], keys: &mut [OpenKey<'_>]) {
+    let mut records = Vec::with_capacity(keys.len());
+    for (key, handle) in keys.iter_mut().zip(handles) {
+        match key.finish() {
+            Some(Replication::Record(record)) => {
+                records.push((handle.name(), OwnedStr::new(record)))
+            }
+            Some(Replication::Verbatim) => return context.replicate_verbatim(),
+            None => {}
+        }
+    }
+    let words: Vec<_> = records.iter().flat_map(|(name, record)| [*name, record.get()]).collect();
+    context.replicate_words(MAPPLY, &words);
 }
 
 /// Wakes waiters and sends events. It comes last, after the caller has blocked its client too,

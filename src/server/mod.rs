@@ -34,7 +34,7 @@ mod storage;
 mod worker;
 
 pub use access::is_probing;
-pub use executor::{Response, check, inspect, read, write};
+pub use executor::{Response, check, inspect, is_other_type, read, write, write_all};
 pub use failover::{briefed, end_grace};
 pub use lifecycle::Lifecycle;
 pub use metrics::Metrics;
@@ -47,6 +47,8 @@ use std::ffi::CStr;
 
 /// Carries a record to replicas and the AOF. Stored data names it, so the name is for ever.
 pub const APPLY: &CStr = c"dlock.apply";
+/// The same for several keys at once, so that a crash leaves all of their changes or none.
+pub const MAPPLY: &CStr = c"dlock.mapply";
 /// Carries a briefing to replicas, in the place of its key. No client's `DLOCK.INFO` is ever
 /// replicated, and a replica of the first release runs this one with no error and no effect.
 const BRIEFING: &CStr = c"dlock.info";

@@ -13,6 +13,7 @@ pub enum Answer {
     Integer(u64),
     /// A grant to an owner that the server made.
     TokenAndOwner(Token, Uuid),
+    Depths(Vec<Option<u32>>),
     Error(Refusal),
 }
 
@@ -32,6 +33,12 @@ impl Answer {
                 context.reply_array(2);
                 context.reply_integer(*token);
                 context.reply_bytes(owner.to_string());
+            }
+            Self::Depths(depths) => {
+                context.reply_array(depths.len());
+                for depth in depths {
+                    depth.map_or(Self::Null, |depth| Self::Integer(depth.into())).send(context);
+                }
             }
             Self::Error(refusal) => context.reply_error(refusal),
         }

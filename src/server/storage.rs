@@ -15,7 +15,8 @@ fn with_lock<T>(Handle(id): Handle, read: impl FnOnce(&Lock) -> T) -> T {
 
 impl DataType for LockType {
     const NAME: &'static CStr = c"dlock-key";
-    const ENCODING_VERSION: c_int = codec::VERSION as c_int;
+    /// Each record has its own version. To raise this would keep the first release from opening any.
+    const ENCODING_VERSION: c_int = 1;
     const REWRITE_COMMAND: &'static CStr = APPLY;
 
     fn load(db: u32, key: &[u8], record: &[u8], encoding_version: c_int) -> Option<Handle> {
@@ -27,10 +28,10 @@ impl DataType for LockType {
             Some(LoadSource::Primary) | None => Origin::Replication,
         };
         // The server passes on any version without a check.
-        let loaded = if (1..=Self::ENCODING_VERSION).contains(&encoding_version) {
+        let loaded = if encoding_version == Self::ENCODING_VERSION {
             state.engine.load(Name { db, key }, record, origin, clock::now())
         } else {
-            Err(Damage::UnknownVersion(encoding_version.try_into().unwrap_or(u8::MAX)))
+            Err(Damage::Invalid("encoding version"))
         };
         let loaded = loaded
             .inspect_err(|damage| log_warning(&format!("a stored lock was refused: {damage}")));
@@ -67,6 +68,8 @@ impl DataType for LockType {
                         hold.depth.into(),
                         hold.lease,
                         hold.cap.unwrap_or(0),
+                        hold.weight,
+                        hold.minimum,
                     ],
                 );
             }

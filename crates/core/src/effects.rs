@@ -91,6 +91,11 @@ impl<'a> OpenKey<'a> {
         self.key
     }
 
+    #[inline]
+    pub fn has_changed(&self) -> bool {
+        self.verbatim || self.record.change_count() > 0
+    }
+
     /// The lock that the key held is gone.
     pub fn deleted(&self) -> bool {
         self.deleted

@@ -20,18 +20,56 @@ impl Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hold {
     pub token: Token,
+    /// 0 once it has ended, while its minimum time keeps its room taken until `ends_at`.
     pub depth: u32,
     /// The last lease that was given, which `REENTER` and the watchdog use again.
     pub lease: Millis,
     /// `MAXHOLD`, counted from `granted_at`.
     pub cap: Option<Millis>,
+    /// How many of a semaphore's permits it takes.
+    pub weight: u64,
+    /// `MINHOLD`, counted from `granted_at`, or 0.
+    pub minimum: Millis,
     pub granted_at: Time,
     pub ends_at: Time,
 }
 
 impl Hold {
+    /// A hold with no options, that begins now.
+    pub fn new(token: Token, lease: Millis, now: Time) -> Self {
+        let ends_at = now.plus_ms(lease);
+        Self { token, depth: 1, lease, cap: None, weight: 1, minimum: 0, granted_at: now, ends_at }
+    }
+
     pub fn is_live(&self, now: Time) -> bool {
-        now < self.ends_at
+        now < self.ends_at && self.depth > 0
+    }
+
+    /// It has nothing that the first stored format lacks.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.weight == 1 && self.minimum == 0
+    }
+
+    /// When its room is given up, unless it is released or renewed.
+    #[inline]
+    pub(crate) fn frees_at(&self) -> Time {
+        if self.minimum == 0 { self.ends_at } else { self.ends_at.max(self.minimum_ends_at()) }
+    }
+
+    fn minimum_ends_at(&self) -> Time {
+        self.granted_at.plus_ms(self.minimum)
+    }
+
+    /// What is left of it when it ends at `now`, if it has not had its minimum time.
+    #[inline]
+    pub(crate) fn remainder(self, now: Time) -> Option<Self> {
+        (self.minimum > 0 && now < self.minimum_ends_at()).then(|| Self {
+            depth: 0,
+            cap: None,
+            ends_at: self.minimum_ends_at(),
+            ..self
+        })
     }
 
     pub fn ms_left(&self, now: Time) -> Millis {

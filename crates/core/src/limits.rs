@@ -5,6 +5,14 @@ use crate::{Millis, Token};
 /// The longest lease, cap, wait or grace: 365 days.
 pub const MAX_DURATION: Millis = 365 * 24 * 60 * 60 * 1_000;
 pub const MAX_OWNER_BYTES: usize = 1_024;
+/// In one request.
+pub const MAX_KEYS: usize = 1_000;
+/// The tokens of one `HOLDING`.
+pub const MAX_HOLDING: usize = 1_000;
+/// The keys, holds and waiters that one search for a deadlock looks at.
+pub const DEADLOCK_SEARCH_STEPS: usize = 10_000;
+/// The greatest `LIMIT`, `WEIGHT` or count: what a signed 64-bit integer holds.
+pub const MAX_INTEGER: u64 = i64::MAX.unsigned_abs();
 pub const MAX_DEPTH: u32 = 1_000_000;
 /// JavaScript and Lua read integers exactly up to here.
 pub const MAX_TOKEN: Token = (1 << 53) - 1;

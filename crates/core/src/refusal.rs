@@ -25,6 +25,8 @@ pub enum Refusal {
     NotHeldTaken,
     NotHeldToken,
     NotHeldCapped,
+    NotHeldKept,
+    Deadlock,
     WrongDepth {
         actual: u32,
     },
@@ -89,6 +91,13 @@ impl fmt::Display for Refusal {
                 "NOTHELD another hold has the lock, with this owner but a different token"
             ),
             Self::NotHeldCapped => write!(out, "NOTHELD the hold has reached its MAXHOLD"),
+            Self::NotHeldKept => {
+                write!(out, "NOTHELD the hold has ended, and only its MINHOLD keeps the lock taken")
+            }
+            Self::Deadlock => write!(
+                out,
+                "DEADLOCK this request would wait, directly or through others, for a hold that it names in HOLDING"
+            ),
             Self::WrongDepth { actual } => {
                 write!(
                     out,

@@ -1,17 +1,29 @@
-//! The arguments of each command, parsed and within limits. Parsing starts after the key.
+//! The arguments of each command, parsed and within limits. Parsing starts after the keys.
 
-use crate::limits::{MAX_DEPTH, MAX_DURATION, MAX_OWNER_BYTES, MAX_TOKEN};
+use crate::limits::{
+    MAX_DEPTH, MAX_DURATION, MAX_HOLDING, MAX_INTEGER, MAX_KEYS, MAX_OWNER_BYTES, MAX_TOKEN,
+};
 use crate::{Millis, Mode, Refusal, Token, shown};
 
 /// What a grant is to look like, whether it comes now or after a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Terms {
     pub mode: Mode,
-    /// Granted only while fewer than this many hold.
+    /// Granted only while the holders' weights and its own come to no more than this.
     pub limit: u64,
+    pub weight: u64,
     pub lease: Millis,
     pub cap: Option<Millis>,
+    /// `MINHOLD`, or 0.
+    pub minimum: Millis,
     pub autorenew: bool,
+}
+
+impl Terms {
+    /// For how long a grant takes room, unless it is renewed.
+    pub(crate) fn span(&self) -> Millis {
+        self.lease.max(self.minimum)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,13 +33,15 @@ pub struct Wait<'a> {
     pub channel: Option<&'a [u8]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Acquire<'a> {
     pub owner: &'a [u8],
     pub terms: Terms,
     pub wait: Option<Wait<'a>>,
     /// How long the place is kept while nobody listens.
     pub keep: Option<Millis>,
+    /// The tokens of holds that the caller keeps until this request ends, in order.
+    pub holding: Vec<Token>,
     pub idempotent: bool,
 }
 
@@ -63,7 +77,6 @@ type Parsed<T> = Result<T, Refusal>;
 /// As an owner, asks the server to make one.
 pub const ANY_OWNER: &[u8] = b"*";
 
-const MAX_INTEGER: u64 = i64::MAX.unsigned_abs();
 const DEFAULT_COUNT: u64 = 100;
 
 pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> {
@@ -71,9 +84,20 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
     let (owner, lease) = (args.owner()?, args.duration("the lease in ms")?);
     let (mut shared, mut autorenew, mut idempotent) = (false, false, false);
     let (mut limit, mut cap, mut wait, mut queue) = (None, None, None, None);
-    while let Some(option) =
-        args.option(&["SHARED", "LIMIT", "WAIT", "QUEUE", "MAXHOLD", "AUTORENEW", "IDEMPOTENT"])?
-    {
+    let (mut weight, mut keep, mut minimum, mut holding) = (None, None, 0, Vec::new());
+    while let Some(option) = args.option(&[
+        "IDEMPOTENT",
+        "WAIT",
+        "SHARED",
+        "LIMIT",
+        "WEIGHT",
+        "QUEUE",
+        "KEEP",
+        "MINHOLD",
+        "MAXHOLD",
+        "AUTORENEW",
+        "HOLDING",
+    ])? {
         match option {
             "SHARED" => shared = true,
             "LIMIT" => limit = Some(args.number(option, 0, MAX_INTEGER)?),
@@ -82,12 +106,18 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
                 let timeout = args.duration("QUEUE in ms")?;
                 queue = Some(Wait { timeout, channel: Some(args.value("the channel of QUEUE")?) });
             }
+            "WEIGHT" => weight = Some(args.number(option, 1, MAX_INTEGER)?),
+            "KEEP" => keep = Some(args.duration("KEEP in ms")?),
+            "MINHOLD" => minimum = args.duration("MINHOLD in ms")?,
+            "HOLDING" => holding = args.holding()?,
             "MAXHOLD" => cap = Some(args.duration("MAXHOLD in ms")?),
             "AUTORENEW" => autorenew = true,
             _ => idempotent = true,
         }
     }
     forbid(limit.is_some() && !shared, "LIMIT needs SHARED")?;
+    forbid(weight.is_some() && limit.is_none(), "WEIGHT needs SHARED and LIMIT")?;
+    forbid(keep.is_some() && owner == ANY_OWNER, "KEEP needs an owner of your own, not *")?;
     forbid(wait.is_some() && queue.is_some(), "WAIT and QUEUE cannot be combined")?;
     forbid(
         autorenew && cap.is_none(),
@@ -101,9 +131,10 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
         if shared { (Mode::Shared, limit.unwrap_or(u64::MAX)) } else { (Mode::Exclusive, 1) };
     Ok(Acquire {
         owner,
-        terms: Terms { mode, limit, lease, cap, autorenew },
+        terms: Terms { mode, limit, weight: weight.unwrap_or(1), lease, cap, minimum, autorenew },
         wait: wait.or(queue),
-        keep: None,
+        keep,
+        holding,
         idempotent,
     })
 }
@@ -146,7 +177,8 @@ pub fn release<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Release<'a>> 
     Ok(request)
 }
 
-pub fn check<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Claim<'a>> {
+/// For `CHECK` and `DOWNGRADE`.
+pub fn claim<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Claim<'a>> {
     let mut args = Args::new(args);
     let mut claim = args.claim()?;
     while args.option(&["TOKEN"])?.is_some() {
@@ -170,6 +202,22 @@ pub fn info<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<usize> {
         count = args.number(option, 0, MAX_INTEGER)?;
     }
     Ok(count.try_into().unwrap_or(usize::MAX))
+}
+
+/// Reads `numkeys`, which has `following` arguments after it.
+pub fn key_count(numkeys: &[u8], following: usize) -> Parsed<usize> {
+    let count = Args::new([numkeys].into_iter()).number("numkeys", 1, MAX_KEYS as u64)? as usize;
+    forbid(count > following, "numkeys is greater than the number of arguments")?;
+    Ok(count)
+}
+
+/// Each key once, in the order that a transaction wants: the first, and then the others by their bytes.
+pub fn distinct_keys<'a, K: Copy>(keys: &[K], bytes: impl Fn(K) -> &'a [u8]) -> Vec<K> {
+    let mut keys: Vec<_> = keys.iter().map(|&key| (bytes(key), key)).collect();
+    let Some(&(first, _)) = keys.first() else { return Vec::new() };
+    keys.sort_by_key(|&(bytes, _)| (bytes != first, bytes));
+    keys.dedup_by_key(|key| key.0);
+    keys.into_iter().map(|(_, key)| key).collect()
 }
 
 pub fn forbid(condition: bool, cause: &'static str) -> Parsed<()> {
@@ -226,6 +274,14 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Args<I> {
 
     fn token(&mut self) -> Parsed<Token> {
         self.number("TOKEN", 1, MAX_TOKEN)
+    }
+
+    fn holding(&mut self) -> Parsed<Vec<Token>> {
+        let count = self.number("the count of HOLDING", 0, MAX_HOLDING as u64)?;
+        let tokens = (0..count).map(|_| self.number("a token of HOLDING", 1, MAX_TOKEN));
+        let mut tokens = tokens.collect::<Parsed<Vec<_>>>()?;
+        tokens.sort_unstable();
+        Ok(tokens)
     }
 
     fn depth(&mut self, least: u64) -> Parsed<u32> {

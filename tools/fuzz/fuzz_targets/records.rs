@@ -8,6 +8,10 @@ use dlock_core::{Effects, Engine, Name, Now, OpenKey, Origin, Time};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let now = Now { time: Time(5_000_000), wall_micros: 1_800_000_000_000_000 };
     let name = Name { db: 0, key: b"key" };
+    if let Ok(briefing) = codec::read_briefing(input) {
+        assert_eq!(codec::write_briefing(&briefing), input);
+        Engine::new(Time(0)).briefed(Some(briefing), now);
+    }
     // The trailer is added too, so that the fuzzer need not find it for every length.
     for record in [input, &[input, b"\xd1LCK"].concat()] {
         for origin in [Origin::Rdb, Origin::Aof, Origin::Replication, Origin::Client] {
@@ -19,9 +23,18 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                     .load(name, &codec::record_of(lock.mode(), lock.holds(), now), origin, now)
                     .expect("our own record");
                 let live = |lock: &dlock_core::Lock| {
-                    let holds = lock.holds().filter(|(_, hold)| hold.is_live(now.time));
+                    let holds = lock.holds().filter(|(_, hold)| now.time < hold.ends_at);
                     holds
-                        .map(|(owner, hold)| (owner.to_vec(), hold.token, hold.depth, hold.ends_at))
+                        .map(|(owner, hold)| {
+                            (
+                                owner.to_vec(),
+                                hold.token,
+                                hold.depth,
+                                hold.ends_at,
+                                hold.weight,
+                                hold.minimum,
+                            )
+                        })
                         .collect::<Vec<_>>()
                 };
                 assert_eq!(live(copy.lock(id).expect("just loaded")), live(lock));

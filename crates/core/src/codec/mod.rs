@@ -4,8 +4,8 @@
 //! readers for the old ones stay.
 
 mod briefing;
+mod holds;
 mod reader;
-mod v1;
 mod writer;
 
 pub use briefing::{read_briefing, write_briefing};
@@ -15,7 +15,7 @@ use crate::{Change, Hold, Mode, Now, Time};
 use std::fmt;
 
 /// The newest version.
-pub const VERSION: u8 = v1::VERSION;
+const VERSION: u8 = holds::EXTENDED_VERSION;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Record<'a> {
@@ -61,7 +61,7 @@ impl fmt::Display for Damage {
 /// The holds get the times that they would have if the record had been written just now.
 pub fn read(bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
     match bytes.split_first().ok_or(Damage::CutShort)? {
-        (&v1::VERSION, rest) => v1::read(rest, now),
+        (&version @ holds::PLAIN_VERSION..=VERSION, rest) => holds::read(version, rest, now),
         (&version, _) => Err(Damage::UnknownVersion(version)),
     }
 }
@@ -89,5 +89,5 @@ impl<'a> Record<'a> {
 /// Stands for the end of a hold in a list of holds. A reader that does not know this takes it for
 /// a lease that has run out, which comes to the same.
 fn tombstone(now: Time) -> Hold {
-    Hold { token: 1, depth: 1, lease: 1, cap: None, granted_at: now, ends_at: now }
+    Hold { ends_at: now, ..Hold::new(1, 1, now) }
 }

@@ -29,7 +29,19 @@ impl<'a> Reader<'a> {
         field: &'static str,
         lengths: RangeInclusive<u64>,
     ) -> Result<&'a [u8], Damage> {
-        let length = self.number::<2>(field, lengths)?;
+        let length = widen::<2>(self.bytes()?);
+        self.take(field, length, lengths)
+    }
+
+    pub fn take(
+        &mut self,
+        field: &'static str,
+        length: u64,
+        lengths: RangeInclusive<u64>,
+    ) -> Result<&'a [u8], Damage> {
+        if !lengths.contains(&length) {
+            return Err(Damage::Invalid(field));
+        }
         self.0.split_off(..length as usize).ok_or(Damage::CutShort)
     }
 }

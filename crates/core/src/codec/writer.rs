@@ -1,6 +1,6 @@
 //! Writing changes, and whole locks, as records.
 
-use super::{tombstone, v1};
+use super::{holds as layout, tombstone};
 use crate::{Change, Hold, Mode, Now};
 use smallvec::SmallVec;
 
@@ -18,7 +18,6 @@ pub struct RecordWriter {
 }
 
 impl RecordWriter {
-    #[cfg(feature = "inject-panics")]
     pub fn change_count(&self) -> u32 {
         self.changes
     }
@@ -32,9 +31,9 @@ impl RecordWriter {
         // An exclusive hold replaces the whole lock, so it stands alone.
         if self.changes == 0 || self.exclusive || mode == Mode::Exclusive {
             self.bytes.clear();
-            v1::write_head(&mut self.bytes, mode, now);
+            layout::write_head(&mut self.bytes, mode, now);
         }
-        v1::write_hold(&mut self.bytes, owner, hold, now.time);
+        layout::write_hold(&mut self.bytes, owner, hold, now.time);
         self.changes += 1;
         self.has_put |= matches!(change, Change::Put { .. });
         self.exclusive = mode == Mode::Exclusive;
@@ -45,10 +44,10 @@ impl RecordWriter {
     pub fn finish(&mut self) -> Option<&[u8]> {
         match (self.changes, self.has_put) {
             (0, _) => return None,
-            (1, false) => v1::shorten_to_end(&mut self.bytes),
+            (1, false) => layout::shorten_to_end(&mut self.bytes),
             _ => {}
         }
-        self.bytes.extend_from_slice(&v1::TRAILER);
+        self.bytes.extend_from_slice(&layout::TRAILER);
         Some(&self.bytes)
     }
 }
@@ -60,9 +59,11 @@ pub fn record_of<'a>(
     now: Now,
 ) -> Buffer {
     let mut record = Buffer::new();
-    v1::write_head(&mut record, mode, now);
-    holds.into_iter().for_each(|(owner, hold)| v1::write_hold(&mut record, owner, hold, now.time));
-    record.extend_from_slice(&v1::TRAILER);
+    layout::write_head(&mut record, mode, now);
+    holds
+        .into_iter()
+        .for_each(|(owner, hold)| layout::write_hold(&mut record, owner, hold, now.time));
+    record.extend_from_slice(&layout::TRAILER);
     record
 }
 

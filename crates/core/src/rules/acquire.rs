@@ -1,5 +1,6 @@
 //! Asking for the transaction's keys, all or none.
 
+use super::deadlock::Search;
 use super::transaction::{KeyIndex, Transaction};
 use crate::request::{Acquire, Claim, forbid};
 use crate::{
@@ -21,7 +22,7 @@ impl Transaction<'_, '_> {
         request: &Acquire<'_>,
         client: ClientId,
     ) -> Result<Acquired, Refusal> {
-        self.engine.may_promise(request.terms.lease)?;
+        self.engine.may_promise(request.terms.span())?;
         self.settle_all();
         if self.keys.iter().any(|key| key.lock.is_some())
             && let Some(token) = self.resend(request, client)?
@@ -32,16 +33,22 @@ impl Transaction<'_, '_> {
             return Err(Refusal::TooManyEvictions);
         }
         let is_free = |key| {
-            self.engine.queues.len_of(self.name(key)) == 0 && self.admits(key, &request.terms)
+            self.engine.queues.len_of(self.name(key)) == 0
+                && self.admits(key, request.owner, &request.terms)
         };
         if !self.all_keys().all(is_free) {
             return self.wait_or_give_up(request, client);
         }
+        Ok(self.grant_all(request, client))
+    }
+
+    #[inline(always)]
+    fn grant_all(&mut self, request: &Acquire<'_>, client: ClientId) -> Acquired {
         let token = self.engine.tokens.issue(self.now.wall_micros);
         for key in self.all_keys() {
-            self.grant(key, token, request.owner, &request.terms, Some(client));
+            self.grant(key, token, request.owner, &request.terms, client);
         }
-        Ok(self.granted(token, request.owner))
+        self.granted(token, request.owner)
     }
 
     #[inline]
@@ -85,8 +92,10 @@ impl Transaction<'_, '_> {
         if hold.is_live(self.now.time) {
             return Some((mode, hold));
         }
-        // More leases have run out than one transaction removes, and this one was among the rest.
-        self.end(key, owner, hold, Event::Expired);
+        if hold.ends_at <= self.now.time {
+            // More leases have run out than one transaction removes, and this one was among the rest.
+            self.end(key, owner, hold, Event::Expired);
+        }
         None
     }
 
@@ -104,7 +113,8 @@ impl Transaction<'_, '_> {
         client: ClientId,
     ) -> Result<Acquired, Refusal> {
         let wants_place = request.wait.is_some() || request.keep.is_some();
-        let mut earlier = self.all_keys().find_map(|key| self.own_waiter(key, request.owner));
+        let can_never_fit = request.terms.weight > request.terms.limit;
+        let earlier = self.all_keys().find_map(|key| self.own_waiter(key, request.owner));
         if let Some(waiter) = earlier.map(|id| self.engine.waiter(id)) {
             same_mode(waiter.terms.mode, request)?;
             let has_same_keys = waiter.names.len() == self.keys.len()
@@ -114,20 +124,42 @@ impl Transaction<'_, '_> {
                 "this owner waits already, for some of these keys but not for the same set",
             )?;
             // A mere try leaves the owner's wait alone, but takes up a place that was kept for it.
-            let takes_over = wants_place || (has_same_keys && waiter.listener.is_none());
-            earlier = earlier.filter(|_| takes_over);
+            if !(wants_place || can_never_fit || (has_same_keys && waiter.listener.is_none())) {
+                return self.give_up();
+            }
         }
-        if request.terms.limit == 0 {
+        if can_never_fit {
             return Ok(Acquired::Busy);
         }
-        let acquired = match earlier {
+        let fits = self.all_keys().all(|key| self.admits(key, request.owner, &request.terms));
+        let is_holding = !request.holding.is_empty();
+        let is_next = fits
+            && (earlier.is_some_and(|id| self.engine.is_first_everywhere(id))
+                || (is_holding && Search::new(self, request, earlier).blocks_all_ahead()));
+        if is_next {
+            return Ok(self.grant_out_of_queue(earlier, request, client));
+        }
+        if wants_place
+            && is_holding
+            && Search::new(self, request, earlier).finds_cycle(&request.terms)
+        {
+            return Err(Refusal::Deadlock);
+        }
+        let id = match earlier {
+            _ if !wants_place => {
+                earlier.map(|id| self.engine.remove_waiter(id));
+                return self.give_up();
+            }
             Some(id) => self.take_over(id, request, client),
-            None if wants_place => self.enqueue(request, client)?,
-            None => Acquired::Busy,
+            None => self.enqueue(request, client, fits)?,
         };
+        Ok(if request.wait.is_some() { Acquired::Waiting(id) } else { Acquired::Busy })
+    }
+
+    fn give_up(&self) -> Result<Acquired, Refusal> {
         match self.engine.grace.ms_left(self.now.time) {
-            left @ 1.. if !wants_place => Err(Refusal::Grace { left }),
-            _ => Ok(acquired),
+            0 => Ok(Acquired::Busy),
+            left => Err(Refusal::Grace { left }),
         }
     }
 
@@ -141,12 +173,18 @@ impl Transaction<'_, '_> {
                 .wait
                 .map(|wait| Listener { client, channel: wait.channel.map(Box::from) }),
             keep: request.keep,
+            holding: request.holding.as_slice().into(),
             since: self.now.time,
             deadline: self.now.time.plus_ms(timeout),
         }
     }
 
-    fn enqueue(&mut self, request: &Acquire<'_>, client: ClientId) -> Result<Acquired, Refusal> {
+    fn enqueue(
+        &mut self,
+        request: &Acquire<'_>,
+        client: ClientId,
+        fits: bool,
+    ) -> Result<WaiterId, Refusal> {
         let most = self.engine.settings.max_waiters;
         if self.engine.queues.total() as u64 >= most {
             return Err(Refusal::QueueFull { most });
@@ -154,35 +192,40 @@ impl Transaction<'_, '_> {
         let waiter = self.new_waiter(request, client);
         let id = self.engine.queues.push(waiter, &mut self.engine.schedule);
         self.all_keys().for_each(|key| self.schedule_queue(key));
-        if self.all_keys().all(|key| self.admits(key, &request.terms)) {
-            // Those ahead of it may just have gone with their connection.
+        if fits && self.engine.is_first_everywhere(id) {
+            // Those ahead of it have just gone with their connection.
             self.engine.serve_no_later_than(self.name(0), Time::AT_ONCE);
         }
-        Ok(if request.wait.is_some() { Acquired::Waiting(id) } else { Acquired::Busy })
+        Ok(id)
     }
 
-    /// Gives the owner's positions to its new request, which may bring a higher `LIMIT`.
-    fn take_over(&mut self, id: WaiterId, request: &Acquire<'_>, client: ClientId) -> Acquired {
+    /// Gives the owner's positions to its new request, which may bring other terms.
+    fn take_over(&mut self, id: WaiterId, request: &Acquire<'_>, client: ClientId) -> WaiterId {
         let new = self.new_waiter(request, client);
         let old = self.engine.queues.edit(id, &mut self.engine.schedule, |waiter| {
             std::mem::replace(waiter, Waiter { since: waiter.since, ..new })
         });
         self.effects.wake(id, old, Outcome::Superseded);
-        if self.engine.is_first_everywhere(id)
-            && self.all_keys().all(|key| self.admits(key, &request.terms))
-        {
-            let (token, _) = self.grant_waiter(id, Some(client));
-            let granted = self.granted(token, request.owner);
-            self.settle_all();
-            return granted;
-        }
-        if request.wait.is_some() {
-            return Acquired::Waiting(id);
-        }
-        if request.keep.is_none() {
-            self.engine.remove_waiter(id);
-        }
-        Acquired::Busy
+        id
+    }
+
+    /// Grants a request although its keys have queues, in which it may have an `earlier` place.
+    fn grant_out_of_queue(
+        &mut self,
+        earlier: Option<WaiterId>,
+        request: &Acquire<'_>,
+        client: ClientId,
+    ) -> Acquired {
+        let granted = match earlier {
+            Some(id) => {
+                self.take_over(id, request, client);
+                let (token, _) = self.grant_waiter(id, client);
+                self.granted(token, request.owner)
+            }
+            None => self.grant_all(request, client),
+        };
+        self.settle_all();
+        granted
     }
 
     /// Ends the owner's wait, on all of its keys. Says whether there was one.

@@ -4,7 +4,7 @@ use super::transaction::{KeyIndex, Transaction};
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::request::Terms;
 use crate::schedule::Job;
-use crate::{ClientId, Event, Mode, Outcome, Time, Token, Waiter, WaiterId};
+use crate::{ClientId, Event, Lock, Mode, Outcome, Time, Token, Waiter, WaiterId};
 
 impl Transaction<'_, '_> {
     #[inline]
@@ -31,26 +31,24 @@ impl Transaction<'_, '_> {
     #[inline(never)]
     fn expire_and_serve(&mut self, key: KeyIndex) {
         while self.steps < STEPS_PER_TRANSACTION + self.keys.len() {
-            if !self.expire_first(key) && !self.serve_head(key) {
+            let Some(steps) = self.expire_first(key).or_else(|| self.serve_head(key)) else {
                 return self.schedule_queue(key);
-            }
-            self.steps += 1;
+            };
+            self.steps += steps;
         }
-        self.engine.serve_no_later_than(self.name(key), self.now.time);
+        self.note_queue(key, self.now.time);
     }
 
     /// Has the timer come back when time alone could let the first waiter in.
     pub(super) fn schedule_queue(&mut self, key: KeyIndex) {
-        if self.engine.queues.is_empty() {
-            return;
-        }
         let opens_at = self.opens_at(key);
-        let due = match self.lock(key) {
-            _ if self.now.time < opens_at => opens_at,
-            Some(lock) => lock.first_end(),
-            None => return,
-        };
-        self.engine.serve_no_later_than(self.name(key), due);
+        let first_end = self.lock(key).map_or(Time::NEVER, Lock::first_end);
+        self.note_queue(key, if self.now.time < opens_at { opens_at } else { first_end });
+    }
+
+    fn note_queue(&mut self, key: KeyIndex, due: Time) {
+        let (name, engine) = (self.name(key), &mut *self.engine);
+        engine.queues.note_seen(name, self.keys[key].lock, due, &mut engine.schedule);
     }
 
     /// Announces a name that was freed from outside, before anything else happens to it.
@@ -72,46 +70,46 @@ impl Transaction<'_, '_> {
         }
     }
 
-    fn expire_first(&mut self, key: KeyIndex) -> bool {
-        let due = self.lock(key).filter(|lock| lock.first_end() <= self.now.time);
-        let Some((owner, hold)) = due.and_then(|lock| lock.holds().next()) else { return false };
-        let owner = owner.to_vec();
+    /// Returns the steps that it took, if any hold had run out.
+    fn expire_first(&mut self, key: KeyIndex) -> Option<usize> {
+        let lock = self.lock(key).filter(|lock| lock.first_end() <= self.now.time)?;
+        let (owner, hold) = lock.holds().next().map(|(owner, hold)| (owner.to_vec(), hold))?;
         self.end(key, &owner, hold, Event::Expired);
-        true
+        Some(1)
     }
 
-    /// Deals with the first waiter, unless it has to go on waiting.
-    fn serve_head(&mut self, key: KeyIndex) -> bool {
-        if self.engine.queues.is_empty() || self.engine.departures.stepping_down {
-            return false;
-        }
-        let Some(id) = self.engine.queues.head(self.name(key)) else { return false };
+    /// Deals with the first waiter, unless it has to go on waiting. Returns the steps that it took.
+    fn serve_head(&mut self, key: KeyIndex) -> Option<usize> {
+        let id = self
+            .engine
+            .queues
+            .head(self.name(key))
+            .filter(|_| !self.engine.departures.stepping_down)?;
+        let steps = Some(self.engine.waiter(id).size());
         if self.engine.end_if_overdue(id, self.now.time, self.effects) {
-            return true;
+            return steps;
         }
-        let is_ready = self.is_ready(id, key);
-        if is_ready {
-            let client = self.engine.waiter(id).listener.as_ref().map(|listener| listener.client);
-            let (token, waiter) = self.grant_waiter(id, client);
-            let promise = self.engine.confirms().then(|| {
-                self.engine.promise_grant(
-                    token,
-                    waiter.names.clone(),
-                    waiter.owner.clone(),
-                    self.now.time,
-                )
-            });
-            self.effects.wake(id, *waiter, Outcome::Granted(token));
-            self.effects.wakes.last_mut().expect("it has a listener").promise = promise;
-        }
-        is_ready
+        let client = self.engine.waiter(id).listener.as_ref()?.client;
+        self.is_ready(id, key).then_some(())?;
+        let (token, waiter) = self.grant_waiter(id, client);
+        let promise = self.engine.confirms().then(|| {
+            self.engine.promise_grant(
+                token,
+                waiter.names.clone(),
+                waiter.owner.clone(),
+                self.now.time,
+            )
+        });
+        self.effects.wake(id, *waiter, Outcome::Granted(token));
+        self.effects.wakes.last_mut().expect("it has a listener").promise = promise;
+        steps
     }
 
     /// Whether the head of this key's queue can be granted in this transaction. If that takes keys
     /// which are not open, the timer opens them.
     fn is_ready(&mut self, id: WaiterId, key: KeyIndex) -> bool {
         let waiter = self.engine.waiter(id);
-        if waiter.listener.is_none() || !self.admits(key, &waiter.terms) {
+        if !self.admits(key, &waiter.owner, &waiter.terms) {
             return false;
         }
         if waiter.names.len() == 1 {
@@ -121,7 +119,9 @@ impl Transaction<'_, '_> {
             return false;
         }
         let mut keys = waiter.names.iter().map(|name| self.index_of(name.get().key));
-        match keys.find(|key| !key.is_some_and(|key| self.admits(key, &waiter.terms))) {
+        match keys
+            .find(|key| !key.is_some_and(|key| self.admits(key, &waiter.owner, &waiter.terms)))
+        {
             None => return true,
             Some(None) => self.engine.schedule.add_at_once(Job::ServeWaiter(id)),
             Some(Some(_)) => {}
@@ -140,23 +140,21 @@ impl Transaction<'_, '_> {
 
     /// Whether these terms can be granted now, to someone whom nobody waits ahead of.
     #[inline]
-    pub(super) fn admits(&self, key: KeyIndex, terms: &Terms) -> bool {
+    pub(super) fn admits(&self, key: KeyIndex, owner: &[u8], terms: &Terms) -> bool {
         let has_room = match self.lock(key) {
-            None => terms.limit > 0,
+            None => terms.weight <= terms.limit,
             Some(lock) => {
                 (lock.mode(), terms.mode) == (Mode::Shared, Mode::Shared)
-                    && (lock.hold_count() as u64) < terms.limit
+                    && lock.weight().saturating_add(terms.weight) <= terms.limit
+                    // The owner's last hold may be there still, for its minimum time.
+                    && lock.get(owner).is_none()
             }
         };
         has_room && self.opens_at(key) <= self.now.time
     }
 
     /// The holds come first, so that a panic leaves the waiter in its queues.
-    pub(super) fn grant_waiter(
-        &mut self,
-        id: WaiterId,
-        client: Option<ClientId>,
-    ) -> (Token, Box<Waiter>) {
+    pub(super) fn grant_waiter(&mut self, id: WaiterId, client: ClientId) -> (Token, Box<Waiter>) {
         let waiter = self.engine.waiter(id);
         let (names, owner, terms) = (waiter.names.clone(), waiter.owner.clone(), waiter.terms);
         let token = self.engine.tokens.issue(self.now.wall_micros);

@@ -3,9 +3,9 @@
 use super::transaction::{KeyIndex, Transaction};
 use crate::ids::HoldId;
 use crate::limits::MAX_DEPTH;
-use crate::request::{Claim, Reenter, Release, Renew, Terms, forbid};
+use crate::request::{Claim, Reenter, Renew, Terms, forbid};
 use crate::state::watchdog;
-use crate::{Change, ClientId, Event, Hold, Millis, Refusal, Token};
+use crate::{Change, ClientId, Event, Hold, Millis, Mode, Refusal, Token};
 use smallvec::SmallVec;
 
 impl Transaction<'_, '_> {
@@ -16,24 +16,18 @@ impl Transaction<'_, '_> {
         token: Token,
         owner: &[u8],
         terms: &Terms,
-        client: Option<ClientId>,
+        client: ClientId,
     ) {
         let now = self.now.time;
-        let mut hold = Hold {
-            token,
-            depth: 1,
-            lease: terms.lease,
-            cap: terms.cap,
-            granted_at: now,
-            ends_at: now.plus_ms(terms.lease),
-        };
-        if let Some(client) = client.filter(|_| terms.autorenew) {
+        let Terms { cap, weight, minimum, .. } = *terms;
+        let mut hold = Hold { cap, weight, minimum, ..Hold::new(token, terms.lease, now) };
+        if terms.autorenew {
             hold = self.watch(key, owner, hold, client);
         }
         self.commit(key, Change::Put { mode: terms.mode, owner, hold });
         self.notify(key, Event::Acquired);
         self.engine.stats.grants += 1;
-        self.engine.note_lease(terms.lease, now);
+        self.engine.note_lease(terms.span(), now);
     }
 
     /// Starts the watchdog, and returns the hold with the lease that the watchdog needs.
@@ -59,15 +53,22 @@ impl Transaction<'_, '_> {
         engine.watchdog.follow(name, &hold, &mut engine.schedule);
     }
 
-    /// Ends a hold, by release or expiry.
-    #[inline]
+    /// Ends a hold, by release or expiry, or gives up the room of one that has had its minimum time.
     pub(super) fn end(&mut self, key: KeyIndex, owner: &[u8], hold: Hold, cause: Event) {
-        self.commit(key, Change::End { owner });
-        self.note_end(key, hold, cause);
+        let mode = self.lock(key).expect("a hold has a lock").mode();
+        let remainder = hold.remainder(self.now.time).filter(|_| hold.depth > 0);
+        self.commit(
+            key,
+            remainder.map_or(Change::End { owner }, |hold| Change::Put { mode, owner, hold }),
+        );
+        match hold.depth {
+            0 => self.announce_if_free(key),
+            _ => self.note_end(key, hold, cause),
+        }
     }
 
     #[inline]
-    fn note_end(&mut self, key: KeyIndex, hold: Hold, cause: Event) {
+    pub(super) fn note_end(&mut self, key: KeyIndex, hold: Hold, cause: Event) {
         let (name, engine) = (self.name(key), &mut *self.engine);
         let held_until = hold.ends_at.min(self.now.time);
         engine.stats.hold_micros += u128::from(held_until.micros_since(hold.granted_at));
@@ -149,7 +150,7 @@ impl Transaction<'_, '_> {
             if let Ok(hold) =
                 self.view(key).hold(Claim { owner: &untold.owner, token: Some(token) })
             {
-                self.end(key, &untold.owner, hold, Event::Expired);
+                self.end(key, &untold.owner, Hold { minimum: 0, ..hold }, Event::Expired);
             }
         }
     }
@@ -172,44 +173,20 @@ impl Transaction<'_, '_> {
         Ok(depth)
     }
 
-    /// Returns the depth left.
-    #[inline]
-    pub fn release(&mut self, request: &Release<'_>) -> Result<u32, Refusal> {
-        let (key, name, owner) = (0, self.name(0), request.claim.owner);
-        let receipt = request.claim.token.filter(|_| request.depth == Some(0));
-        let hold = match self.view(key).hold(request.claim) {
-            Ok(hold) => hold,
-            Err(_)
-                if receipt.is_some_and(|token| self.engine.receipts.recall(name, owner, token)) =>
-            {
-                return Ok(0);
-            }
-            Err(refusal) => return Err(refusal),
-        };
-        let depth = step(hold.depth, hold.depth - 1, request.depth)?;
-        if depth == 0 {
-            self.announce_override(key);
-            if self.is_settled(key) {
-                // Nothing else will change, so the command says all that there is to say.
-                self.apply(key, Change::End { owner });
-                self.keys[key].verbatim = true;
-            } else {
-                self.commit(key, Change::End { owner });
-            }
-            self.note_end(key, hold, Event::Released);
-            if let Some(token) = receipt {
-                self.engine.receipts.remember(name, owner, token);
-            }
-            self.settle(key);
-        } else if depth < hold.depth {
-            self.update(key, owner, Hold { depth, ..hold });
-        }
-        Ok(depth)
+    /// Makes an exclusive hold shared. Returns the time left.
+    pub fn downgrade(&mut self, claim: Claim<'_>) -> Result<Millis, Refusal> {
+        self.engine.may_promise(0)?;
+        let hold = self.view(0).hold(claim)?;
+        self.engine.may_vouch_for(&hold, self.now.time)?;
+        self.commit(0, Change::Put { mode: Mode::Shared, owner: claim.owner, hold });
+        self.promise_lease([hold.token], 0);
+        self.settle(0);
+        Ok(hold.ms_left(self.now.time))
     }
 }
 
 /// The depth after a command that leads from `actual` to `next`, and may be a resend.
-fn step(actual: u32, next: u32, expected: Option<u32>) -> Result<u32, Refusal> {
+pub(super) fn step(actual: u32, next: u32, expected: Option<u32>) -> Result<u32, Refusal> {
     match expected.unwrap_or(next) {
         depth if depth == next || depth == actual => Ok(depth),
         _ => Err(Refusal::WrongDepth { actual }),

@@ -158,8 +158,9 @@ impl Engine {
             }
         };
         // Removing the last of these has the timer come back for any others.
-        for _ in 0..STEPS_PER_TRANSACTION {
-            let Some(id) = self.queues.head(name) else { return };
+        let mut steps = 0;
+        while let Some(id) = self.queues.head(name).filter(|_| steps < STEPS_PER_TRANSACTION) {
+            steps += self.waiter(id).size();
             self.dismiss(id, outcome, effects);
         }
     }

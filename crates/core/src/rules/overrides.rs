@@ -65,7 +65,7 @@ impl Engine {
     /// Looks at every queue, as after `SWAPDB` or a slot's move, when keys come and go unreported.
     pub fn serve_all(&mut self) {
         if !self.queues.is_empty() {
-            self.queues.cursor = None;
+            (self.queues.cursor, self.queues.epoch) = (None, self.queues.epoch + 1);
             self.schedule.add_at_once(Job::ServeAll);
         }
     }

@@ -38,7 +38,7 @@ impl Engine {
         let elapsed = if origin == Origin::Rdb { age_micros } else { 0 };
         let mut lock = Lock::new(name, mode, holds[0].0, holds[0].1.older_by(elapsed));
         for &(owner, hold) in &holds[1..] {
-            lock.put(owner, hold.older_by(elapsed));
+            lock.put(mode, owner, hold.older_by(elapsed));
         }
         if lock.hold_count() != holds.len() {
             return Err(Damage::Invalid("owner, which holds twice"));
@@ -93,9 +93,7 @@ impl Transaction<'_, '_> {
             }
             Err(_) if self.is_unreadable(key) => Ok(()),
             Err(damage) => {
-                let (granted_at, lease) = (self.now.time, MAX_DURATION);
-                let ends_at = granted_at.plus_ms(lease);
-                let hold = Hold { token: 1, depth: 1, lease, cap: None, granted_at, ends_at };
+                let hold = Hold::new(1, MAX_DURATION, self.now.time);
                 self.apply(
                     key,
                     Change::Put { mode: Mode::Exclusive, owner: UNREADABLE_OWNER, hold },

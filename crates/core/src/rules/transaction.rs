@@ -51,6 +51,10 @@ impl<'k> Transaction<'_, 'k> {
         Some(1 + self.keys[1..].binary_search_by_key(&key, |open| open.key).ok()?)
     }
 
+    pub(super) fn open_index(&self, name: Name<'_>) -> Option<KeyIndex> {
+        self.index_of(name.key).filter(|_| name.db == self.db)
+    }
+
     #[inline]
     pub(super) fn name(&self, key: KeyIndex) -> Name<'k> {
         Name { db: self.db, key: self.keys[key].key }
@@ -99,8 +103,11 @@ impl<'k> Transaction<'_, 'k> {
     #[inline]
     fn apply_put(&mut self, key: KeyIndex, mode: Mode, owner: &[u8], hold: Hold) {
         let conflicts = |lock: &Lock| {
-            let is_update = || lock.get(owner).is_some_and(|old| old.token == hold.token);
-            lock.mode() != mode || (mode == Mode::Exclusive && !is_update())
+            let is_update = || {
+                lock.mode() == Mode::Exclusive
+                    && lock.get(owner).is_some_and(|old| old.token == hold.token)
+            };
+            (lock.mode(), mode) != (Mode::Shared, Mode::Shared) && !is_update()
         };
         if self.lock(key).is_some_and(conflicts) {
             self.delete_lock(key);
@@ -109,7 +116,7 @@ impl<'k> Transaction<'_, 'k> {
         let open = &mut self.keys[key];
         engine.tokens.observe(hold.token);
         match open.lock {
-            Some(id) => engine.table.put_hold(id, owner, hold, &mut engine.schedule),
+            Some(id) => engine.table.put_hold(id, mode, owner, hold, &mut engine.schedule),
             None => {
                 let lock = Lock::new(name, mode, owner, hold);
                 open.lock = Some(engine.table.insert(lock, &mut engine.schedule));

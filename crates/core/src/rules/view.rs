@@ -7,7 +7,7 @@ use crate::{Engine, Hold, Lock, LockId, Mode, Name, Refusal, Time, Waiter};
 pub struct View<'a> {
     engine: &'a Engine,
     name: Name<'a>,
-    /// Only a lock that somebody still holds.
+    /// Only a lock that still has some room taken.
     lock: Option<&'a Lock>,
     now: Time,
 }
@@ -24,10 +24,11 @@ impl<'a> View<'a> {
     #[inline]
     pub(super) fn hold(&self, claim: Claim<'_>) -> Result<Hold, Refusal> {
         let lock = self.lock.ok_or(Refusal::NotHeldFree)?;
-        let hold = lock
-            .get(claim.owner)
-            .filter(|hold| hold.is_live(self.now))
-            .ok_or(Refusal::NotHeldTaken)?;
+        let hold = lock.get(claim.owner).ok_or(Refusal::NotHeldTaken)?;
+        if !hold.is_live(self.now) {
+            let is_kept = self.now < hold.frees_at();
+            return Err(if is_kept { Refusal::NotHeldKept } else { Refusal::NotHeldTaken });
+        }
         if claim.token.is_none_or(|token| token == hold.token) {
             Ok(hold)
         } else {
@@ -45,7 +46,7 @@ impl<'a> View<'a> {
     }
 
     pub fn holder_count(&self) -> usize {
-        self.lock.map_or(0, |lock| lock.live_count(self.now))
+        self.lock.map_or(0, |lock| lock.count_at(self.now))
     }
 
     pub fn waiter_count(&self) -> usize {
@@ -53,7 +54,7 @@ impl<'a> View<'a> {
     }
 
     pub fn holders(&self) -> impl Iterator<Item = (&'a [u8], Hold)> {
-        self.lock.into_iter().flat_map(|lock| lock.holds_ending_after(self.now))
+        self.lock.into_iter().flat_map(|lock| lock.holds_at(self.now))
     }
 
     pub fn waiters(&self) -> impl Iterator<Item = &'a Waiter> {

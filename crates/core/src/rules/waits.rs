@@ -50,8 +50,14 @@ impl Engine {
         };
         self.queues.edit(id, &mut self.schedule, |waiter| {
             let (names, owner) = (waiter.names.clone(), waiter.owner.clone());
-            let absent =
-                Waiter { names, owner, listener: None, deadline: now.plus_ms(keep), ..*waiter };
+            let absent = Waiter {
+                names,
+                owner,
+                listener: None,
+                holding: Box::default(),
+                deadline: now.plus_ms(keep),
+                ..*waiter
+            };
             std::mem::replace(waiter, absent)
         })
     }
@@ -90,24 +96,20 @@ impl Engine {
     }
 
     pub fn client_closed(&mut self, client: ClientId, now: Time) {
-        if (0..STEPS_PER_TRANSACTION).all(|_| self.drop_one_of(client, now)) {
-            self.departures.closed_clients.insert(client);
-            self.schedule.add(now, Job::DropClient(client));
-        } else {
-            self.departures.closed_clients.remove(&client);
+        let mut steps = 0;
+        while steps < STEPS_PER_TRANSACTION {
+            if let Some(id) = self.queues.any_of_client(client) {
+                steps += self.stop_listening(id, now).size();
+            } else if let Some(id) = self.watchdog.any_of_client(client) {
+                self.watchdog.stop(id, &mut self.schedule);
+                steps += 1;
+            } else {
+                self.departures.closed_clients.remove(&client);
+                return;
+            }
         }
-    }
-
-    /// Ends one wait or watch of a closed connection. Says whether there was one.
-    fn drop_one_of(&mut self, client: ClientId, now: Time) -> bool {
-        if let Some(id) = self.queues.any_of_client(client) {
-            self.stop_listening(id, now);
-        } else if let Some(id) = self.watchdog.any_of_client(client) {
-            self.watchdog.stop(id, &mut self.schedule);
-        } else {
-            return false;
-        }
-        true
+        self.departures.closed_clients.insert(client);
+        self.schedule.add(now, Job::DropClient(client));
     }
 
     /// The server has ended the block of `client` by itself.

@@ -18,10 +18,11 @@ enum Holders {
 
 /// The usual lock, in one allocation.
 struct One {
-    /// The database number, the key and the owner.
+    /// The database number, the key, the owner, and any weight and minimum time.
     text: Box<[u8]>,
     owner_len: u16,
     mode: Mode,
+    is_plain: bool,
     hold: PackedHold,
 }
 
@@ -31,18 +32,29 @@ struct Many {
     by_owner: BTreeMap<Arc<[u8]>, Hold>,
     by_end: BTreeSet<(Time, Token, Arc<[u8]>)>,
     owner_bytes: usize,
+    /// Of all the holds. It has room for any that a stored record may bring.
+    weight: u128,
+    /// No minimum time ends later.
+    minimums_end: Time,
 }
 
 impl Lock {
     pub(crate) fn new(name: Name<'_>, mode: Mode, owner: &[u8], hold: Hold) -> Self {
-        let mut text = Vec::with_capacity(One::DB_BYTES + name.key.len() + owner.len());
+        let is_plain = hold.is_plain();
+        let extra = if is_plain { 0 } else { One::EXTRA_BYTES };
+        let mut text = Vec::with_capacity(One::DB_BYTES + name.key.len() + owner.len() + extra);
         text.extend_from_slice(&name.db.to_ne_bytes());
         text.extend_from_slice(name.key);
         text.extend_from_slice(owner);
+        if !is_plain {
+            text.extend_from_slice(&narrow::<8>(hold.weight));
+            text.extend_from_slice(&narrow::<8>(hold.minimum));
+        }
         Self(Holders::One(One {
             text: text.into(),
             owner_len: owner.len() as u16,
             mode,
+            is_plain,
             hold: hold.into(),
         }))
     }
@@ -71,33 +83,63 @@ impl Lock {
 
     pub(crate) fn get(&self, owner: &[u8]) -> Option<Hold> {
         match &self.0 {
-            Holders::One(one) => (one.owner() == owner).then(|| one.hold.unpack()),
+            Holders::One(one) => (one.owner() == owner).then(|| one.hold()),
             Holders::Many(many) => many.by_owner.get(owner).copied(),
+        }
+    }
+
+    pub(crate) fn weight(&self) -> u64 {
+        match &self.0 {
+            Holders::One(one) => one.hold().weight,
+            Holders::Many(many) => many.weight.try_into().unwrap_or(u64::MAX),
+        }
+    }
+
+    fn split(&self) -> (Option<&One>, Option<&Many>) {
+        match &self.0 {
+            Holders::One(one) => (Some(one), None),
+            Holders::Many(many) => (None, Some(many)),
         }
     }
 
     /// Every hold, soonest end first.
     pub fn holds(&self) -> impl Iterator<Item = (&[u8], Hold)> {
-        self.holds_ending_after(Time::AT_ONCE)
-    }
-
-    pub(crate) fn holds_ending_after(&self, time: Time) -> impl Iterator<Item = (&[u8], Hold)> {
-        let (one, many) = match &self.0 {
-            Holders::One(one) => (Some((one.owner(), one.hold.unpack())), None),
-            Holders::Many(many) => (None, Some(many)),
-        };
-        let many = many.into_iter().flat_map(move |many| {
-            let later = many.by_end.range((time.plus_micros(1), 0, Arc::default())..);
-            later.map(|(_, _, owner)| (&**owner, many.by_owner[owner]))
+        let (one, many) = self.split();
+        let many = many.into_iter().flat_map(|many| {
+            many.by_end.iter().map(|(_, _, owner)| (&**owner, many.by_owner[owner]))
         });
-        one.filter(|(_, hold)| hold.is_live(time)).into_iter().chain(many)
+        one.map(|one| (one.owner(), one.hold())).into_iter().chain(many)
     }
 
-    pub(crate) fn live_count(&self, now: Time) -> usize {
+    pub(crate) fn holds_in_any_order(&self) -> impl Iterator<Item = Hold> {
+        let (one, many) = self.split();
+        one.map(One::hold)
+            .into_iter()
+            .chain(many.into_iter().flat_map(|many| many.by_owner.values().copied()))
+    }
+
+    /// The holds that take room at `now`, as they will be once those that have run out are dealt with.
+    pub(crate) fn holds_at(&self, now: Time) -> impl Iterator<Item = (&[u8], Hold)> {
+        let (one, many) = self.split();
+        let many = many.into_iter().flat_map(move |many| {
+            let from = if now < many.minimums_end { Time::AT_ONCE } else { now.plus_micros(1) };
+            let holds = many.by_end.range((from, 0, Arc::default())..);
+            holds.map(|(_, _, owner)| (&**owner, many.by_owner[owner]))
+        });
+        let holds = one.map(|one| (one.owner(), one.hold())).into_iter().chain(many);
+        holds.filter_map(move |(owner, hold)| {
+            Some((owner, if now < hold.ends_at { hold } else { hold.remainder(now)? }))
+        })
+    }
+
+    pub(crate) fn count_at(&self, now: Time) -> usize {
         match &self.0 {
-            Holders::One(one) => usize::from(now < one.hold.ends_at()),
+            Holders::One(one) => usize::from(now < one.hold().frees_at()),
             Holders::Many(many) => {
-                many.by_end.len() - many.by_end.iter().take_while(|entry| entry.0 <= now).count()
+                let ended = many.by_end.iter().take_while(|entry| entry.0 <= now);
+                let is_free =
+                    |owner| many.minimums_end <= now || many.by_owner[owner].frees_at() <= now;
+                many.by_end.len() - ended.filter(|entry| is_free(&entry.2)).count()
             }
         }
     }
@@ -109,22 +151,34 @@ impl Lock {
         }
     }
 
+    /// By when all of its room is free, if nobody renews.
+    #[inline]
     pub(crate) fn last_end(&self) -> Time {
         match &self.0 {
-            Holders::One(one) => one.hold.ends_at(),
-            Holders::Many(many) => many.by_end.last().map_or(Time::AT_ONCE, |entry| entry.0),
+            Holders::One(one) if one.is_plain => one.hold.ends_at(),
+            Holders::One(one) => one.hold().frees_at(),
+            Holders::Many(many) => {
+                many.by_end.last().map_or(Time::AT_ONCE, |entry| entry.0).max(many.minimums_end)
+            }
         }
     }
 
-    /// Adds or replaces the owner's hold. Only a shared lock may gain an owner.
-    pub(crate) fn put(&mut self, owner: &[u8], hold: Hold) {
+    /// Adds or replaces the owner's hold. Only a shared lock may gain an owner, and only one with a
+    /// single holder may change its mode.
+    pub(crate) fn put(&mut self, mode: Mode, owner: &[u8], hold: Hold) {
         match &mut self.0 {
-            Holders::One(one) if one.owner() == owner => one.hold = hold.into(),
+            Holders::One(one) if one.owner() == owner && one.is_plain && hold.is_plain() => {
+                (one.mode, one.hold) = (mode, hold.into())
+            }
+            Holders::One(one) if one.owner() == owner => {
+                *self = Self::new(one.name(), mode, owner, hold)
+            }
             Holders::One(one) => {
                 assert_eq!(one.mode, Mode::Shared, "a second holder of an exclusive lock");
-                let (by_owner, by_end) = Default::default();
-                let mut many = Many { name: one.name().into(), by_owner, by_end, owner_bytes: 0 };
-                many.put(one.owner(), one.hold.unpack());
+                let (by_owner, by_end, owner_bytes, weight) = Default::default();
+                let (name, minimums_end) = (one.name().into(), Time::AT_ONCE);
+                let mut many = Many { name, by_owner, by_end, owner_bytes, weight, minimums_end };
+                many.put(one.owner(), one.hold());
                 many.put(owner, hold);
                 self.0 = Holders::Many(Box::new(many));
             }
@@ -141,15 +195,16 @@ impl Lock {
 
     pub(crate) fn rename(&mut self, name: Name<'_>) {
         match &mut self.0 {
-            Holders::One(one) => *self = Self::new(name, one.mode, one.owner(), one.hold.unpack()),
+            Holders::One(one) => *self = Self::new(name, one.mode, one.owner(), one.hold()),
             Holders::Many(many) => many.name = name.into(),
         }
     }
 
     pub(crate) fn age_by(&mut self, micros: i64) {
         match &mut self.0 {
-            Holders::One(one) => one.hold = one.hold.unpack().older_by(micros).into(),
+            Holders::One(one) => one.hold = one.hold().older_by(micros).into(),
             Holders::Many(many) => {
+                many.minimums_end = Time::AT_ONCE;
                 for (owner, hold) in many.by_owner.clone() {
                     many.put(&owner, hold.older_by(micros));
                 }
@@ -160,7 +215,7 @@ impl Lock {
     /// An estimate, in constant time.
     pub fn memory_usage(&self) -> usize {
         /// An entry in each tree, at the usual fill, and the owner's reference counts.
-        const BYTES_PER_HOLDER: usize = 192;
+        const BYTES_PER_HOLDER: usize = 216;
         size_of::<Self>()
             + match &self.0 {
                 Holders::One(one) => one.text.len(),
@@ -175,8 +230,25 @@ impl Lock {
 impl One {
     const DB_BYTES: usize = size_of::<u32>();
 
+    const EXTRA_BYTES: usize = 2 * size_of::<u64>();
+
+    fn owner_end(&self) -> usize {
+        self.text.len() - if self.is_plain { 0 } else { Self::EXTRA_BYTES }
+    }
+
     fn owner_start(&self) -> usize {
-        self.text.len() - usize::from(self.owner_len)
+        self.owner_end() - usize::from(self.owner_len)
+    }
+
+    #[inline]
+    fn hold(&self) -> Hold {
+        let hold = self.hold.unpack();
+        match self.text[self.owner_end()..].as_chunks() {
+            (&[weight, minimum], _) => {
+                Hold { weight: widen::<8>(weight), minimum: widen(minimum), ..hold }
+            }
+            _ => hold,
+        }
     }
 
     fn name(&self) -> Name<'_> {
@@ -186,7 +258,7 @@ impl One {
     }
 
     fn owner(&self) -> &[u8] {
-        &self.text[self.owner_start()..]
+        &self.text[self.owner_start()..self.owner_end()]
     }
 }
 
@@ -194,6 +266,10 @@ impl Many {
     fn put(&mut self, owner: &[u8], hold: Hold) {
         let owner = self.remove(owner).unwrap_or_else(|| owner.into());
         self.owner_bytes += owner.len();
+        self.weight += u128::from(hold.weight);
+        if hold.minimum > 0 {
+            self.minimums_end = self.minimums_end.max(hold.granted_at.plus_ms(hold.minimum));
+        }
         self.by_end.insert((hold.ends_at, hold.token, owner.clone()));
         self.by_owner.insert(owner, hold);
     }
@@ -201,11 +277,12 @@ impl Many {
     fn remove(&mut self, owner: &[u8]) -> Option<Arc<[u8]>> {
         let (owner, hold) = self.by_owner.remove_entry(owner)?;
         self.owner_bytes -= owner.len();
+        self.weight -= u128::from(hold.weight);
         self.by_end.take(&(hold.ends_at, hold.token, owner)).map(|(_, _, owner)| owner)
     }
 }
 
-/// A [`Hold`] in 36 bytes rather than 56.
+/// A plain [`Hold`] in 36 bytes.
 struct PackedHold {
     token: [u8; 7],
     depth: [u8; 3],
@@ -239,6 +316,8 @@ impl PackedHold {
             depth: widen(self.depth) as u32,
             lease: widen(self.lease),
             cap: Some(widen(self.cap)).filter(|&cap| cap > 0),
+            weight: 1,
+            minimum: 0,
             granted_at: Time(i64::from_ne_bytes(self.granted_at)),
             ends_at: self.ends_at(),
         }

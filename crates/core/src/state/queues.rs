@@ -5,7 +5,7 @@
 use crate::name::{ByName, Names};
 use crate::request::Terms;
 use crate::schedule::{Job, Schedule};
-use crate::{ClientId, Listener, Millis, Name, OwnedName, Time, WaiterId};
+use crate::{ClientId, Listener, LockId, Millis, Mode, Name, OwnedName, Time, Token, WaiterId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -19,9 +19,18 @@ pub struct Waiter {
     pub listener: Option<Listener>,
     /// How long it may be absent once its listener has gone.
     pub keep: Option<Millis>,
+    /// The tokens of holds that its caller keeps while it waits.
+    pub holding: Box<[Token]>,
     pub since: Time,
     /// When the wait ends, or the absence.
     pub deadline: Time,
+}
+
+impl Waiter {
+    /// What it costs to remove, in steps.
+    pub(crate) fn size(&self) -> usize {
+        self.names.len() + self.holding.len()
+    }
 }
 
 type QueueId = u64;
@@ -29,8 +38,19 @@ type QueueId = u64;
 struct Queue {
     id: QueueId,
     len: usize,
+    exclusive_count: usize,
+    /// What its key held, and the epoch in which that was seen.
+    seen: (Option<LockId>, u64),
     /// When its key is to be looked at.
     due: Time,
+}
+
+impl Queue {
+    fn serve_no_later_than(&mut self, name: Name<'_>, time: Time, schedule: &mut Schedule) {
+        if time < self.due {
+            schedule.move_to(&mut self.due, time, Job::Serve(name.into()));
+        }
+    }
 }
 
 #[derive(Default)]
@@ -40,7 +60,12 @@ pub struct Queues {
     positions: BTreeSet<(QueueId, WaiterId)>,
     by_owner: BTreeMap<(QueueId, Arc<[u8]>), WaiterId>,
     by_client: BTreeSet<(ClientId, WaiterId)>,
+    /// The positions of the waiters that have several keys.
+    spanning: BTreeSet<(QueueId, WaiterId)>,
+    by_holding: BTreeSet<(Token, WaiterId)>,
     ids_given: u64,
+    /// Rises whenever keys may have changed unreported.
+    pub epoch: u64,
     /// The last name that a walk over every queue has reached.
     pub cursor: Option<OwnedName>,
 }
@@ -75,6 +100,48 @@ impl Queues {
         self.ids(name).next()
     }
 
+    /// The waiters with several keys that are ahead of a position, or of the queue's end. Nearest first.
+    pub fn spanning_ahead_of(
+        &self,
+        name: Name<'_>,
+        position: Option<WaiterId>,
+    ) -> impl Iterator<Item = WaiterId> + use<'_> {
+        self.by_name.get(name).into_iter().flat_map(move |queue| {
+            let positions =
+                (queue.id, WaiterId(0))..(queue.id, position.unwrap_or(WaiterId(u64::MAX)));
+            self.spanning.range(positions).rev().map(|&(_, id)| id)
+        })
+    }
+
+    pub fn has_exclusive(&self, name: Name<'_>) -> bool {
+        self.by_name.get(name).is_some_and(|queue| queue.exclusive_count > 0)
+    }
+
+    /// The waiters that have named this token in `HOLDING`.
+    pub fn holding(&self, token: Token) -> impl Iterator<Item = WaiterId> + use<'_> {
+        self.by_holding.range((token, WaiterId(0))..(token + 1, WaiterId(0))).map(|&(_, id)| id)
+    }
+
+    /// The lock that was last seen under a name that has a queue. It may have gone since.
+    pub fn last_seen(&self, name: Name<'_>) -> Option<LockId> {
+        let (lock, epoch) = self.by_name.get(name)?.seen;
+        lock.filter(|_| epoch == self.epoch)
+    }
+
+    /// Notes what the key holds, and has the timer come back by `due`.
+    pub fn note_seen(
+        &mut self,
+        name: Name<'_>,
+        lock: Option<LockId>,
+        due: Time,
+        schedule: &mut Schedule,
+    ) {
+        if let Some(queue) = self.by_name.get_mut(name) {
+            queue.seen = (lock, self.epoch);
+            queue.serve_no_later_than(name, due, schedule);
+        }
+    }
+
     pub fn find(&self, name: Name<'_>, owner: &[u8]) -> Option<WaiterId> {
         self.by_owner.get(&(self.by_name.get(name)?.id, owner.into())).copied()
     }
@@ -96,8 +163,8 @@ impl Queues {
 
     /// Has the timer look at the key, if it has a queue.
     pub fn serve_no_later_than(&mut self, name: Name<'_>, time: Time, schedule: &mut Schedule) {
-        if let Some(queue) = self.by_name.get_mut(name).filter(|queue| time < queue.due) {
-            schedule.move_to(&mut queue.due, time, Job::Serve(name.into()));
+        if let Some(queue) = self.by_name.get_mut(name) {
+            queue.serve_no_later_than(name, time, schedule);
         }
     }
 
@@ -111,7 +178,10 @@ impl Queues {
     pub fn push(&mut self, waiter: Waiter, schedule: &mut Schedule) -> WaiterId {
         let id = WaiterId(self.new_id());
         for name in &waiter.names {
-            let queue = self.join(name);
+            let queue = self.join(name, usize::from(waiter.terms.mode == Mode::Exclusive));
+            if waiter.names.len() > 1 {
+                self.spanning.insert((queue, id));
+            }
             self.positions.insert((queue, id));
             self.by_owner.insert((queue, waiter.owner.clone()), id);
         }
@@ -124,17 +194,21 @@ impl Queues {
         self.ids_given
     }
 
-    fn join(&mut self, name: &OwnedName) -> QueueId {
+    fn join(&mut self, name: &OwnedName, exclusive_count: usize) -> QueueId {
         if let Some(queue) = self.by_name.get_mut(name.get()) {
             queue.len += 1;
+            queue.exclusive_count += exclusive_count;
             return queue.id;
         }
         let id = self.new_id();
-        self.by_name.insert(name.clone(), Queue { id, len: 1, due: Time::NEVER });
+        self.by_name.insert(
+            name.clone(),
+            Queue { id, len: 1, exclusive_count, seen: (None, 0), due: Time::NEVER },
+        );
         id
     }
 
-    /// Changes a waiter in all but its owner and its set of names. It keeps its positions.
+    /// Changes a waiter in all but its owner, its mode and its set of names. It keeps its positions.
     pub fn edit<T>(
         &mut self,
         id: WaiterId,
@@ -153,6 +227,8 @@ impl Queues {
             let queue = self.by_name.get_mut(name.get()).expect("a waiter's queue");
             self.positions.remove(&(queue.id, id));
             self.by_owner.remove(&(queue.id, waiter.owner.clone()));
+            self.spanning.remove(&(queue.id, id));
+            queue.exclusive_count -= usize::from(waiter.terms.mode == Mode::Exclusive);
             queue.len -= 1;
             if queue.len == 0 {
                 schedule.remove(queue.due, Job::Serve(name.clone()));
@@ -167,12 +243,16 @@ impl Queues {
         if let Some(listener) = &waiter.listener {
             self.by_client.insert((listener.client, id));
         }
+        self.by_holding.extend(waiter.holding.iter().map(|&token| (token, id)));
         self.waiters.insert(id, waiter);
     }
 
     fn detach(&mut self, id: WaiterId, schedule: &mut Schedule) -> Box<Waiter> {
         let waiter = self.waiters.remove(&id).expect("a waiter that waits");
         schedule.remove(waiter.deadline, Job::EndWait(id));
+        for &token in &waiter.holding {
+            self.by_holding.remove(&(token, id));
+        }
         if let Some(listener) = &waiter.listener {
             self.by_client.remove(&(listener.client, id));
         }

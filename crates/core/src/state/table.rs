@@ -6,7 +6,7 @@
 
 use super::lock::Lock;
 use crate::schedule::{Job, RETRY, Schedule};
-use crate::{Hold, LockId, Millis, Name, Time};
+use crate::{Hold, LockId, Millis, Mode, Name, Time};
 use std::collections::BTreeSet;
 
 type Slots = u128;
@@ -110,8 +110,15 @@ impl Table {
         self.check_no_later_than(split(id).0, first_end, schedule);
     }
 
-    pub fn put_hold(&mut self, id: LockId, owner: &[u8], hold: Hold, schedule: &mut Schedule) {
-        self.edit(id, schedule, |lock| lock.put(owner, hold));
+    pub fn put_hold(
+        &mut self,
+        id: LockId,
+        mode: Mode,
+        owner: &[u8],
+        hold: Hold,
+        schedule: &mut Schedule,
+    ) {
+        self.edit(id, schedule, |lock| lock.put(mode, owner, hold));
     }
 
     /// Removes a hold other than the last, which goes with the lock itself.

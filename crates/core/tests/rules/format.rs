@@ -2,7 +2,7 @@
 
 use crate::host::{EPOCH_MICROS, at, name};
 use dlock_core::codec::{self, Damage, Elapsed};
-use dlock_core::limits::{MAX_DEPTH, MAX_DURATION, MAX_TOKEN};
+use dlock_core::limits::{MAX_DEPTH, MAX_DURATION, MAX_INTEGER, MAX_TOKEN};
 use dlock_core::{Change, Engine, Hold, Mode, Now, Origin, Time};
 
 /// As docs/format.md lays it out. It must open in every later release.
@@ -17,11 +17,27 @@ const VERSION_1: &[u8] = b"\x01X\
     \x02\x00me\
     \xd1LCK";
 
+/// The same hold, shared, with a weight of 3 and a minimum time of 9 s.
+const VERSION_2: &[u8] = b"\x02S\
+    \x80\x04\xb7\x28\x17\x65\x06\x00\
+    \x07\x00\x00\x00\x00\x00\x00\
+    \x02\x00\x00\
+    \x88\x13\x00\x00\x00\
+    \x60\xea\x00\x00\x00\
+    \x40\x42\x0f\x00\x00\x00\x00\
+    \x00\x09\x3d\x00\x00\x00\
+    \x02\x80me\
+    \x03\x00\x00\x00\x00\x00\x00\x00\
+    \x28\x23\x00\x00\x00\
+    \xd1LCK";
+
 const HOLD: Hold = Hold {
     token: 7,
     depth: 2,
     lease: 5_000,
     cap: Some(60_000),
+    weight: 1,
+    minimum: 0,
     granted_at: Time(1_000_000),
     ends_at: Time(6_000_000),
 };
@@ -50,6 +66,14 @@ fn version_1_is_written_and_read_as_documented() {
 }
 
 #[test]
+fn version_2_is_written_and_read_as_documented() {
+    let hold = Hold { weight: 3, minimum: 9_000, ..HOLD };
+    assert_eq!(record(Mode::Shared, &[(b"me", hold)]), VERSION_2);
+    let read = read_changes(VERSION_2, at(2_000), Elapsed::Nothing);
+    assert_eq!(read, Ok(vec![Change::Put { mode: Mode::Shared, owner: b"me", hold }]));
+}
+
+#[test]
 fn the_largest_values_survive_storage_and_memory() {
     let ends_at = at(2_000).time.plus_ms(MAX_DURATION);
     let hold = Hold {
@@ -57,6 +81,8 @@ fn the_largest_values_survive_storage_and_memory() {
         depth: MAX_DEPTH,
         lease: MAX_DURATION,
         cap: Some(MAX_DURATION),
+        weight: MAX_INTEGER,
+        minimum: MAX_DURATION,
         granted_at: at(2_000).time,
         ends_at,
     };
@@ -85,7 +111,7 @@ fn only_a_restart_counts_the_wall_clock_and_it_never_adds_time() {
 
 #[test]
 fn a_record_of_any_other_length_is_refused() {
-    let whole = record(Mode::Shared, &[(b"one", HOLD), (b"two", HOLD)]);
+    let whole = record(Mode::Shared, &[(b"one", HOLD), (b"two", Hold { weight: 2, ..HOLD })]);
     assert_eq!(load(&whole, Origin::Client), Ok(()));
     for length in 0..whole.len() {
         assert_eq!(load(&whole[..length], Origin::Client), Err(Damage::CutShort), "{length} bytes");
@@ -109,14 +135,20 @@ fn values_out_of_range_are_refused() {
         (record(Mode::Exclusive, &[(&[b'o'; 1_025], HOLD)]), "owner length"),
         (record(Mode::Exclusive, &[(b"one", HOLD), (b"two", HOLD)]), "length"),
         (record(Mode::Shared, &[(b"me", HOLD), (b"me", HOLD)]), "owner, which holds twice"),
+        (one(Hold { weight: 0, ..HOLD }), "weight"),
+        (one(Hold { weight: MAX_INTEGER + 1, ..HOLD }), "weight"),
+        (one(Hold { minimum: MAX_DURATION + 1, ..HOLD }), "minimum"),
+        (one(Hold { depth: 0, weight: 2, ..HOLD }), "depth"),
+        ([b"\x02", &VERSION_1[1..]].concat(), "version"),
+        ([b"\x01", &VERSION_2[1..]].concat(), "version"),
         (b"\x01E\x02\x00me\xd1LCK".to_vec(), "kind"),
     ];
     for (record, field) in cases {
         assert_eq!(load(&record, Origin::Rdb), Err(Damage::Invalid(field)));
     }
     assert_eq!(
-        load(&[b"\x02", &VERSION_1[1..]].concat(), Origin::Rdb),
-        Err(Damage::UnknownVersion(2))
+        load(&[b"\x03", &VERSION_1[1..]].concat(), Origin::Rdb),
+        Err(Damage::UnknownVersion(3))
     );
 }
 

@@ -83,24 +83,15 @@ impl Host {
     }
 
     /// Runs a command such as `ACQUIRE key owner 100`, and renders its reply. Several keys have
-    /// commas between them.
+    /// commas between them, and `MRELEASE` replies those that were held.
     pub fn call(&mut self, client: ClientId, line: &str) -> String {
-        self.call_with(client, line, |_| {})
-    }
-
-    pub fn call_with(
-        &mut self,
-        client: ClientId,
-        line: &str,
-        adjust: impl FnOnce(&mut request::Acquire<'_>),
-    ) -> String {
         let words: Vec<_> = line.split(' ').collect();
         let (owner, args) = (words[2], words[2..].iter().map(|word| word.as_bytes()));
         let mut keys: Vec<_> = words[1].split(',').collect();
         keys[1..].sort();
         let reply = match words[0] {
             "CHECK" => {
-                let (id, claim) = (self.keys.get(keys[0]).copied(), request::check(args).unwrap());
+                let (id, claim) = (self.keys.get(keys[0]).copied(), request::claim(args).unwrap());
                 self.engine.check(name(keys[0]), id, claim, true, self.now()).map(|checked| {
                     self.promise = checked.promise.as_ref().map(|it| it.0);
                     if let Some((_, record)) = checked.promise {
@@ -111,9 +102,7 @@ impl Host {
             }
             command => self.write(&keys, owner, |it| match command {
                 "ACQUIRE" => {
-                    let mut request = request::acquire(args)?;
-                    adjust(&mut request);
-                    it.acquire(&request, client).map(|reply| match reply {
+                    it.acquire(&request::acquire(args)?, client).map(|reply| match reply {
                         Acquired::Granted(token) => {
                             format!("token {token}")
                         }
@@ -124,6 +113,11 @@ impl Host {
                 "REENTER" => it.reenter(&request::reenter(args)?).map(|depth| depth.to_string()),
                 "RENEW" => it.renew(&request::renew(args)?, client).map(|left| left.to_string()),
                 "RELEASE" => it.release(&request::release(args)?).map(|depth| depth.to_string()),
+                "MRELEASE" => it.release_all(&request::release(args)?).map(|depths| {
+                    let held = keys.iter().zip(depths).filter(|it| it.1.is_some());
+                    held.map(|it| *it.0).collect()
+                }),
+                "DOWNGRADE" => it.downgrade(request::claim(args)?).map(|left| left.to_string()),
                 _ => Ok(it.cancel(request::cancel(args)?).to_string()),
             }),
         };

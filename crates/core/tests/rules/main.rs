@@ -1,5 +1,6 @@
 //! The core in virtual time: against a model, in a simulation with faults, at scale, and on its stored format.
 
+mod deadlocks;
 mod format;
 mod group;
 mod host;

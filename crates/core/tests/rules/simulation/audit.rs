@@ -4,7 +4,7 @@ use super::{KEYS, LONGEST_LEASE};
 use crate::host::{Host, at};
 use dlock_core::{Mode, Outcome, Token};
 use fastrand::Rng;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -13,6 +13,9 @@ pub struct Request {
     pub client: u64,
     /// `None` for an exclusive hold.
     pub limit: Option<usize>,
+    pub weight: usize,
+    pub minimum: Option<u64>,
+    pub holding: Option<Token>,
     pub lease: u64,
     pub autorenew: bool,
     pub wait: Option<u64>,
@@ -22,7 +25,12 @@ pub struct Request {
 impl Request {
     pub fn line(&self) -> String {
         let mut line = format!("ACQUIRE {} {} {}", self.keys.join(","), self.owner, self.lease);
-        line.extend(self.limit.map(|limit| format!(" SHARED LIMIT {limit}")));
+        line.extend(
+            self.limit.map(|limit| format!(" SHARED LIMIT {limit} WEIGHT {}", self.weight)),
+        );
+        line.extend(self.minimum.map(|minimum| format!(" MINHOLD {minimum}")));
+        line.extend(self.keep.map(|keep| format!(" KEEP {keep}")));
+        line.extend(self.holding.map(|token| format!(" HOLDING 1 {token}")));
         line.extend(self.wait.map(|wait| format!(" QUEUE {wait} channel")));
         line.extend(self.autorenew.then(|| format!(" MAXHOLD {} AUTORENEW", 3 * LONGEST_LEASE)));
         line
@@ -35,7 +43,11 @@ struct Belief {
     key: &'static str,
     owner: String,
     shared: bool,
+    weight: usize,
+    token: Token,
     until: u64,
+    /// Its room stays taken until then, whatever becomes of it.
+    minimum_ends: u64,
     /// An eviction or a failover may have taken the hold, though nobody else may have the lock.
     may_be_denied: bool,
 }
@@ -67,6 +79,15 @@ impl Audit {
         rng.choice(&self.beliefs).map(|belief| (belief.key, belief.owner.clone()))
     }
 
+    pub fn any_token(&self, rng: &mut Rng) -> Option<Token> {
+        rng.choice(&self.beliefs).map(|belief| belief.token)
+    }
+
+    pub fn keys_of(&self, owner: &str) -> Vec<&'static str> {
+        let keys = self.beliefs.iter().filter(|it| it.owner == owner).map(|it| it.key);
+        Vec::from_iter(BTreeSet::from_iter(keys))
+    }
+
     fn position(&self, owner: &str) -> Option<usize> {
         self.places.iter().position(|place| place.request.owner == owner)
     }
@@ -85,12 +106,14 @@ impl Audit {
         let has_place = waits(host, &request);
         let position = self.position(&request.owner);
         match (token, position) {
-            (Some(token), _) => self.granted(&request, token, now),
+            (Some(token), _) => self.granted(&request, token, request.holding.is_some(), now),
             (None, Some(index)) if !has_place => {
                 let place = self.places.remove(index);
                 assert!(place.absent_until.is_some(), "{place:?} was lost");
             }
-            _ if reply == "HELD" || (request.wait.is_none() && request.keep.is_none()) => {}
+            _ if reply == "HELD"
+                || reply == "DEADLOCK"
+                || (request.wait.is_none() && request.keep.is_none()) => {}
             (None, _) => {
                 assert!(has_place, "{request:?} got no place");
                 let absent_until =
@@ -117,7 +140,7 @@ impl Audit {
             match (outcome, place.request.keep) {
                 (Outcome::Granted(token), _) => {
                     let request = place.request.clone();
-                    self.granted(&request, token, host.ms);
+                    self.granted(&request, token, false, host.ms);
                     self.waits_granted += 1;
                 }
                 (Outcome::Superseded, _) => {}
@@ -128,20 +151,37 @@ impl Audit {
         host.events.clear();
     }
 
-    fn granted(&mut self, request: &Request, token: Token, now: u64) {
+    /// Whether a request with `HOLDING` was right to go ahead is for the tests of deadlocks.
+    fn granted(&mut self, request: &Request, token: Token, may_overtake: bool, now: u64) {
         assert!(self.latest_token < token, "tokens rise");
         self.latest_token = token;
-        self.check_order(request, now);
+        if !may_overtake {
+            self.check_order(request, now);
+        }
         self.places.retain(|place| place.request.owner != request.owner);
         for &key in &request.keys {
-            let others = self.beliefs.iter().filter(|it| it.key == key && now < it.until);
+            let others = self
+                .beliefs
+                .iter()
+                .filter(|it| it.key == key && now < it.until.max(it.minimum_ends));
             let others: Vec<_> = others.collect();
-            let fits =
-                others.len() < request.limit.unwrap_or(1) && others.iter().all(|it| it.shared);
+            let fits = others.iter().map(|it| it.weight).sum::<usize>() + request.weight
+                <= request.limit.unwrap_or(1)
+                && others.iter().all(|it| it.shared);
             assert!(fits, "exclusion: {request:?} was granted beside {others:?}");
             let (owner, shared) = (request.owner.clone(), request.limit.is_some());
-            let until = now + request.lease;
-            self.beliefs.push(Belief { key, owner, shared, until, may_be_denied: false });
+            let (weight, until) = (request.weight, now + request.lease);
+            let minimum_ends = now + request.minimum.unwrap_or(0);
+            self.beliefs.push(Belief {
+                key,
+                owner,
+                shared,
+                weight,
+                token,
+                until,
+                minimum_ends,
+                may_be_denied: false,
+            });
         }
     }
 
@@ -153,20 +193,33 @@ impl Audit {
         }
     }
 
-    pub fn used(&mut self, key: &str, owner: &str, is_release: bool, reply: &str, now: u64) {
-        let index = self.beliefs.iter().position(|it| it.key == key && it.owner == owner).unwrap();
-        let belief = &mut self.beliefs[index];
-        match reply.parse::<u64>() {
-            Ok(left) if !is_release => belief.until = belief.until.max(now + left),
-            Ok(_) => drop(self.beliefs.remove(index)),
-            Err(_) => {
-                assert!(belief.until <= now || belief.may_be_denied, "{belief:?} ended early");
-                // A client that is denied may not notice at once.
-                if belief.until <= now {
-                    self.beliefs.remove(index);
-                }
-            }
+    fn belief(&mut self, key: &str, owner: &str) -> &mut Belief {
+        self.beliefs.iter_mut().rfind(|it| it.key == key && it.owner == owner).unwrap()
+    }
+
+    /// The reply is the time left on each of these keys, or a refusal that one of them explains.
+    pub fn told(&mut self, keys: &[&str], owner: &str, reply: &str, now: u64) {
+        let mut is_explained = false;
+        for key in keys {
+            let belief = self.belief(key, owner);
+            is_explained |=
+                reply.parse::<u64>().is_ok() || belief.until <= now || belief.may_be_denied;
+            belief.until = belief.until.max(reply.parse().map_or(0, |left: u64| now + left));
         }
+        assert!(is_explained, "{owner}'s hold on {keys:?} ended early");
+    }
+
+    pub fn downgraded(&mut self, key: &str, owner: &str, succeeded: bool) {
+        self.belief(key, owner).shared |= succeeded;
+    }
+
+    pub fn released(&mut self, key: &str, owner: &str, was_held: bool, now: u64) {
+        let belief = self.belief(key, owner);
+        assert!(was_held || belief.until <= now || belief.may_be_denied, "{belief:?} ended early");
+        // A client that is denied may not notice at once.
+        belief.until = if was_held { now } else { belief.until };
+        self.beliefs
+            .retain(|it| now < it.until.max(it.minimum_ends) || it.owner != owner || it.key != key);
     }
 
     pub fn cancelled(&mut self, owner: &str) {
@@ -190,7 +243,13 @@ impl Audit {
     }
 
     pub fn evicted(&mut self, key: &'static str, host: &Host) {
-        let ends = host.view(key).holders().map(|(_, hold)| hold.ms_left(host.now().time)).max();
+        let ends = host
+            .view(key)
+            .holders()
+            .map(|(_, hold)| {
+                hold.ends_at.max(hold.granted_at.plus_ms(hold.minimum)).ms_since(host.now().time)
+            })
+            .max();
         self.close(key, host.ms + ends.unwrap_or(0));
     }
 
@@ -216,7 +275,9 @@ impl Audit {
                 let view = host.view(key);
                 !taken.contains(key)
                     && self.closed_until.get(key).is_none_or(|&until| until <= host.ms)
-                    && view.holder_count() < request.limit.unwrap_or(1)
+                    && view.holders().all(|it| it.0 != request.owner.as_bytes())
+                    && view.holders().map(|it| it.1.weight as usize).sum::<usize>() + request.weight
+                        <= request.limit.unwrap_or(1)
                     && view.mode() != Some(Mode::Exclusive)
             };
             let is_grantable = absent_until.is_none() && request.keys.iter().all(has_room);

@@ -83,9 +83,9 @@ impl Simulation {
         }
     }
 
-    fn call(&mut self, client: u64, line: &str, keep: Option<u64>) -> String {
-        let reply = self.primary.call_with(client, line, |request| request.keep = keep);
-        self.log.push(format!("{client}: {line}, keep {keep:?} => {reply}"));
+    fn call(&mut self, client: u64, line: &str) -> String {
+        let reply = self.primary.call(client, line);
+        self.log.push(format!("{client}: {line} => {reply}"));
         reply
     }
 
@@ -95,7 +95,9 @@ impl Simulation {
         request.client = self.rng.u64(..6);
         request.wait = (self.rng.u32(..4) > 0).then(|| self.rng.u64(1..200));
         request.keep = (self.rng.u32(..4) == 0).then(|| self.rng.u64(1..60));
-        let reply = self.call(request.client, &request.line(), request.keep);
+        request.holding =
+            (self.rng.u32(..6) == 0).then(|| self.audit.any_token(&mut self.rng)).flatten();
+        let reply = self.call(request.client, &request.line());
         self.audit.asked(request, &reply, &mut self.primary);
     }
 
@@ -105,10 +107,13 @@ impl Simulation {
         let mut keys = Vec::from_iter(keys);
         self.rng.shuffle(&mut keys);
         self.owners += 1;
+        let limit = self.rng.bool().then(|| self.rng.usize(1..5));
         Request {
             keys,
             owner: format!("o{}", self.owners),
-            limit: self.rng.bool().then(|| self.rng.usize(1..5)),
+            limit,
+            weight: limit.filter(|_| self.rng.bool()).map_or(1, |limit| self.rng.usize(1..=limit)),
+            minimum: (self.rng.u32(..6) == 0).then(|| self.rng.u64(1..=LONGEST_LEASE)),
             lease: self.rng.u64(1..=LONGEST_LEASE),
             autorenew: self.rng.u32(..6) == 0,
             ..Request::default()
@@ -120,18 +125,39 @@ impl Simulation {
             && let Some(Request { keys, owner, .. }) = self.audit.any_waiting(&mut self.rng)
         {
             let key = keys[self.rng.usize(..keys.len())];
-            self.call(0, &format!("CANCEL {key} {owner}"), None);
+            self.call(0, &format!("CANCEL {key} {owner}"));
             return self.audit.cancelled(&owner);
         }
         let Some((key, owner)) = self.audit.any_holder(&mut self.rng) else { return };
         let lease = self.rng.u64(1..=LONGEST_LEASE);
-        let line = match self.rng.u32(..4) {
-            0 => format!("RENEW {key} {owner} {lease}"),
-            1 => format!("CHECK {key} {owner}"),
-            _ => format!("RELEASE {key} {owner}"),
-        };
-        let reply = self.call(0, &line, None);
-        self.audit.used(key, &owner, line.starts_with("RELEASE"), &reply, self.primary.ms);
+        let all = self.audit.keys_of(&owner);
+        let now = self.primary.ms;
+        match self.rng.u32(..10) {
+            0..3 => {
+                let line = [format!("RENEW {key} {owner} {lease}"), format!("CHECK {key} {owner}")];
+                let line = &line[self.rng.usize(..2)];
+                let reply = self.call(0, line);
+                self.audit.told(&[key], &owner, &reply, now);
+            }
+            3 => {
+                let reply = self.call(0, &format!("RENEW {} {owner} {lease}", all.join(",")));
+                self.audit.told(&all, &owner, &reply, now);
+            }
+            4 => {
+                let reply = self.call(0, &format!("DOWNGRADE {key} {owner}"));
+                self.audit.told(&[key], &owner, &reply, now);
+                self.audit.downgraded(key, &owner, reply.parse::<u64>().is_ok());
+            }
+            5 | 6 => {
+                let held = self.call(0, &format!("MRELEASE {} {owner}", all.join(",")));
+                all.iter()
+                    .for_each(|key| self.audit.released(key, &owner, held.contains(key), now));
+            }
+            _ => {
+                let reply = self.call(0, &format!("RELEASE {key} {owner}"));
+                self.audit.released(key, &owner, reply == "0", now);
+            }
+        }
     }
 
     fn override_key(&mut self) {

@@ -1,12 +1,18 @@
-//! Version 1, byte by byte.
+//! Records of holds, byte by byte. Version 2 is version 1 with more fields for the holds that
+//! need them, and only a record with such a hold is written in it.
 
 use super::reader::Reader;
 use super::{Buffer, Damage, Record};
-use crate::limits::{MAX_DEPTH, MAX_DURATION, MAX_OWNER_BYTES, MAX_TOKEN};
+use crate::limits::{MAX_DEPTH, MAX_DURATION, MAX_INTEGER, MAX_OWNER_BYTES, MAX_TOKEN};
 use crate::packed::{narrow, widen};
 use crate::{Hold, Mode, Now, Time};
+use std::ops::RangeInclusive;
 
-pub const VERSION: u8 = 1;
+pub const PLAIN_VERSION: u8 = 1;
+pub const EXTENDED_VERSION: u8 = 2;
+
+/// In the owner's length: a weight and a minimum time follow the owner.
+const IS_EXTENDED: u64 = 1 << 15;
 
 const EXCLUSIVE: u8 = b'X';
 const SHARED: u8 = b'S';
@@ -19,12 +25,14 @@ const HEAD_BYTES: usize = 10;
 /// The fields of a hold that come before its owner's length.
 const HOLD_BYTES: usize = 33;
 
+const OWNER_LENGTHS: RangeInclusive<u64> = 1..=MAX_OWNER_BYTES as u64;
+
 /// Some 285 years.
 const MAX_AGE_MICROS: u64 = 1 << 53;
 
 #[inline]
 pub fn write_head(out: &mut Buffer, mode: Mode, now: Now) {
-    let mut head = [VERSION; HEAD_BYTES];
+    let mut head = [PLAIN_VERSION; HEAD_BYTES];
     head[1] = if mode == Mode::Shared { SHARED } else { EXCLUSIVE };
     head[2..].copy_from_slice(&now.wall_micros.to_le_bytes());
     out.extend_from_slice(&head);
@@ -33,6 +41,7 @@ pub fn write_head(out: &mut Buffer, mode: Mode, now: Now) {
 #[inline]
 pub fn write_hold(out: &mut Buffer, owner: &[u8], hold: Hold, now: Time) {
     let age = now.micros_since(hold.granted_at).min(MAX_AGE_MICROS);
+    let flag = if hold.is_plain() { 0 } else { IS_EXTENDED };
     let mut fields = [0; HOLD_BYTES + 2];
     fields[..7].copy_from_slice(&narrow::<7>(hold.token));
     fields[7..10].copy_from_slice(&narrow::<3>(hold.depth.into()));
@@ -40,9 +49,14 @@ pub fn write_hold(out: &mut Buffer, owner: &[u8], hold: Hold, now: Time) {
     fields[15..20].copy_from_slice(&narrow::<5>(hold.cap.unwrap_or(0)));
     fields[20..27].copy_from_slice(&narrow::<7>(age));
     fields[27..33].copy_from_slice(&narrow::<6>(hold.ends_at.micros_since(now)));
-    fields[33..].copy_from_slice(&narrow::<2>(owner.len() as u64));
+    fields[33..].copy_from_slice(&narrow::<2>(owner.len() as u64 | flag));
     out.extend_from_slice(&fields);
     out.extend_from_slice(owner);
+    if !hold.is_plain() {
+        out[0] = EXTENDED_VERSION;
+        out.extend_from_slice(&narrow::<8>(hold.weight));
+        out.extend_from_slice(&narrow::<5>(hold.minimum));
+    }
 }
 
 /// Turns a head and one hold into the end of that owner's hold.
@@ -52,22 +66,23 @@ pub fn shorten_to_end(out: &mut Buffer) {
 }
 
 /// `bytes` starts after the version.
-pub fn read(bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
+pub fn read(version: u8, bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
     let mut reader = Reader(bytes.strip_suffix(&TRAILER).ok_or(Damage::CutShort)?);
     let record = match reader.bytes()? {
         [EXCLUSIVE] => reader.holds(Mode::Exclusive, now)?,
         [SHARED] => reader.holds(Mode::Shared, now)?,
-        [END] => Record::End(reader.owner()?),
+        [END] => Record::End(reader.text("owner length", OWNER_LENGTHS)?),
         _ => return Err(Damage::Invalid("kind")),
     };
+    let is_extended =
+        matches!(&record, Record::Holds { holds, .. } if holds.iter().any(|it| !it.1.is_plain()));
+    if is_extended != (version == EXTENDED_VERSION) {
+        return Err(Damage::Invalid("version"));
+    }
     if reader.0.is_empty() { Ok(record) } else { Err(Damage::Invalid("length")) }
 }
 
 impl<'a> Reader<'a> {
-    fn owner(&mut self) -> Result<&'a [u8], Damage> {
-        self.text("owner length", 1..=MAX_OWNER_BYTES as u64)
-    }
-
     fn holds(&mut self, mode: Mode, now: Now) -> Result<Record<'a>, Damage> {
         let age_micros = now.age_of(widen::<8>(self.bytes()?));
         let mut holds = vec![self.hold(now.time)?];
@@ -79,13 +94,25 @@ impl<'a> Reader<'a> {
 
     fn hold(&mut self, now: Time) -> Result<(&'a [u8], Hold), Damage> {
         let token = self.number::<7>("token", 1..=MAX_TOKEN)?;
-        let depth = self.number::<3>("depth", 1..=MAX_DEPTH.into())? as u32;
+        let depth = self.number::<3>("depth", 0..=MAX_DEPTH.into())? as u32;
         let lease = self.number::<5>("lease", 1..=MAX_DURATION)?;
         let cap = Some(self.number::<5>("cap", 0..=MAX_DURATION)?).filter(|&cap| cap > 0);
         let age = self.number::<7>("age", 0..=MAX_AGE_MICROS)?;
         let most_left = cap.map_or(MAX_DURATION * 1_000, |cap| (cap * 1_000).saturating_sub(age));
         let left = self.number::<6>("time left", 0..=most_left)?;
         let (granted_at, ends_at) = (now.minus_micros(age), now.plus_micros(left));
-        Ok((self.owner()?, Hold { token, depth, lease, cap, granted_at, ends_at }))
+        let length = widen::<2>(self.bytes()?);
+        let owner = self.take("owner length", length & !IS_EXTENDED, OWNER_LENGTHS)?;
+        let (weight, minimum) = match length & IS_EXTENDED {
+            0 => (1, 0),
+            _ => (
+                self.number::<8>("weight", 1..=MAX_INTEGER)?,
+                self.number::<5>("minimum", 0..=MAX_DURATION)?,
+            ),
+        };
+        if depth == 0 && minimum == 0 {
+            return Err(Damage::Invalid("depth"));
+        }
+        Ok((owner, Hold { token, depth, lease, cap, weight, minimum, granted_at, ends_at }))
     }
 }

@@ -1,0 +1,18 @@
+//! `DLOCK.DOWNGRADE`.
+
+use super::source::require_able_to_confirm;
+use crate::ffi::{Call, Command};
+use crate::server::{self, Response};
+use dlock_core::{Refusal, request};
+
+pub struct Downgrade;
+
+impl Command for Downgrade {
+    type Error = Refusal;
+
+    fn run(call: &Call<'_>) -> Result<(), Refusal> {
+        let claim = request::claim(call.after_key())?;
+        require_able_to_confirm(call.context.flags())?;
+        server::write(call.context, call.key(), |it| it.downgrade(claim).map(Response::integer))
+    }
+}
