@@ -4,6 +4,7 @@ use crate::Result;
 use crate::deployment::Deployment;
 use crate::lock::Terms;
 use redis::{Cmd, cmd};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// How long to spend on each step of cleaning up after a failure. The lease does the rest.
@@ -13,13 +14,22 @@ const CLEANUP_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Claim {
     pub terms: Terms,
     pub owner: String,
+    /// Set before any release. A new primary may have missed that release and the next grant, and
+    /// would then give this owner its old hold back.
+    is_spent: AtomicBool,
 }
 
 impl Claim {
     pub fn new(terms: Terms) -> Self {
         let host = gethostname::gethostname();
         let unique = uuid::Uuid::new_v4().simple();
-        Self { terms, owner: format!("{}:{}:{unique}", host.display(), std::process::id()) }
+        let owner = format!("{}:{}:{unique}", host.display(), std::process::id());
+        Self { terms, owner, is_spent: AtomicBool::new(false) }
+    }
+
+    /// Ends the owner's use: a wait that is still on its way then gives back what it is granted.
+    pub fn spend(&self) {
+        self.is_spent.store(true, SeqCst);
     }
 
     /// One attempt, which replies the token if the lock is granted.
@@ -29,6 +39,9 @@ impl Claim {
         wait: Option<Duration>,
         deadline: Instant,
     ) -> Result<Option<u64>> {
+        if self.is_spent.load(SeqCst) {
+            return Ok(None);
+        }
         let Terms { key, shared, limit, max_hold, .. } = &self.terms;
         let mut command = self.command("DLOCK.ACQUIRE");
         command
@@ -38,7 +51,12 @@ impl Claim {
             .arg(wait.map(|wait| ("WAIT", millis(wait) + 1)))
             .arg(max_hold.map(|cap| ("MAXHOLD", millis(cap))))
             .arg("IDEMPOTENT");
-        servers.attempt(key, &command, deadline)
+        let token: Option<u64> = servers.attempt(key, &command, deadline)?;
+        if token.is_some() && self.is_spent.load(SeqCst) {
+            self.undo(servers);
+            return Ok(None);
+        }
+        Ok(token)
     }
 
     /// One attempt, which replies the time left.
@@ -61,6 +79,7 @@ impl Claim {
 
     /// Ends the hold, whatever its depth.
     pub fn release(&self, servers: &Deployment, token: u64) -> Result<()> {
+        self.spend();
         let (key, deadline) = (&self.terms.key, Instant::now() + servers.timeout);
         let mut step = self.command("DLOCK.RELEASE");
         step.arg(("TOKEN", token));
@@ -89,6 +108,7 @@ impl Claim {
 
     /// Releases a grant that may have been made without our hearing of it.
     pub fn undo(&self, servers: &Deployment) {
+        self.spend();
         if servers.has_answered() {
             let _ = self.clean_up(servers, "DLOCK.RELEASE");
         }

@@ -37,8 +37,10 @@ struct View {
     is_cluster: bool,
     /// Whether `is_cluster` and `seeds` are up to date.
     surveyed: bool,
-    /// What the Sentinels said last, and when they were last asked.
-    primary: Option<(Address, Instant)>,
+    /// What the Sentinels said last.
+    primary: Option<Address>,
+    /// When they were last asked, unless that primary has failed since.
+    asked: Option<Instant>,
     /// What redirections have taught.
     slots: HashMap<Slot, Address>,
 }
@@ -81,31 +83,39 @@ impl Deployment {
         command: &Cmd,
         deadline: Instant,
     ) -> Result<T> {
-        self.persist(deadline, &|| false, |limit| self.attempt(key, command, limit))
+        self.persist(deadline, &|_| false, |limit| self.attempt(key, command, limit))
     }
 
-    /// Repeats `attempt`, which is given its own deadline, while it fails in a way that may pass.
+    /// Repeats `attempt`, which is given its own deadline, while it fails in a way that may pass,
+    /// until `gives_up` says otherwise.
     pub fn persist<T>(
         &self,
         deadline: Instant,
-        cancelled: &dyn Fn() -> bool,
+        gives_up: &dyn Fn(&Error) -> bool,
         attempt: impl Fn(Instant) -> Result<T>,
     ) -> Result<T> {
         let mut backoff = Backoff::default();
         let mut failures = 0;
+        let mut previous = None;
         loop {
             let error = match attempt(deadline.min(Instant::now() + self.reply_time())) {
-                Err(error) if error.is_transient() => error,
+                Err(error) if error.is_transient() || error.is_postponement() => error,
                 result => return result,
             };
+            // A server that waits for its replicas refuses slowly, so the deadline may have cut
+            // off the same refusal again.
+            if error.leaves_doubt() && Instant::now() >= deadline {
+                return Err(previous.filter(Error::is_postponement).unwrap_or(error));
+            }
             failures += 1;
             // An address that has never worked is more likely wrong than in trouble.
             let hopeless = !self.has_answered() && failures > locked(&self.view).seeds.len();
             let pause = backoff.next();
             // An attempt with no time to succeed would only hide the real cause.
-            if hopeless || cancelled() || Instant::now() + pause * 2 >= deadline {
+            if hopeless || gives_up(&error) || Instant::now() + pause * 2 >= deadline {
                 return Err(error);
             }
+            previous = Some(error);
             thread::sleep(pause);
         }
     }
@@ -132,23 +142,38 @@ impl Deployment {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            let target = error.redirect_node().and_then(|(target, _)| Address::parse(target));
+            let target = match error.redirect_node() {
+                Some((target, _)) => Address::parse(target),
+                None if error.code() == Some("READONLY") => self.successor(&address, deadline),
+                None => None,
+            };
             let Some(target) = target.filter(|_| redirects < MAX_REDIRECTS) else {
                 return Err(self.failed(&address, &error));
             };
             address = relative_to(&address, target);
             asking = error.code() == Some("ASK");
             redirects += 1;
-            if !asking {
+            if error.code() == Some("MOVED") {
                 locked(&self.view).slots.insert(slot, address.clone());
             }
         }
     }
 
+    /// The primary that a demoted one now follows. After a planned failover it knows that a second
+    /// or two before the Sentinels do. An ACL may forbid the question, which only costs that time.
+    fn successor(&self, demoted: &Address, deadline: Instant) -> Option<Address> {
+        self.sentinel.as_ref()?;
+        locked(&self.view).asked = None;
+        let deadline = deadline.min(Instant::now() + self.reply_time());
+        let (_role, host, port, link, _offset): (String, String, u16, String, i64) =
+            self.pool.query(demoted, &cmd("ROLE"), deadline).ok()?;
+        (link == "connected").then_some(Address { host, port })
+    }
+
     /// Every server that may have locks, now or after a failover within a cluster.
     #[cfg(feature = "cli")]
     pub fn nodes(&self) -> Result<Vec<Node>> {
-        self.persist(Instant::now() + self.timeout, &|| false, |deadline| {
+        self.persist(Instant::now() + self.timeout, &|_| false, |deadline| {
             let address = self.entrance(deadline)?;
             if !locked(&self.view).is_cluster {
                 return Ok(vec![Node { address, serves: true }]);
@@ -233,10 +258,10 @@ impl Deployment {
 
     fn primary(&self, service: &str, pool: &Pool, deadline: Instant) -> Result<Address> {
         let view = locked(&self.view);
-        let (known, sentinels) = (view.primary.clone(), view.seeds.clone());
+        let (known, asked, sentinels) = (view.primary.clone(), view.asked, view.seeds.clone());
         drop(view);
-        if let Some((address, asked)) = &known
-            && asked.elapsed() < SENTINEL_TRUST
+        if let Some(address) = &known
+            && asked.is_some_and(|asked| asked.elapsed() < SENTINEL_TRUST)
         {
             return Ok(address.clone());
         }
@@ -260,9 +285,9 @@ impl Deployment {
             answer = answer.or_else(|_| ask(sentinel));
         }
         // Losing the Sentinels is no reason to lose the locks.
-        let address = answer.or_else(|error| known.map(|(address, _)| address).ok_or(error))?;
+        let address = answer.or_else(|error| known.ok_or(error))?;
         let mut view = locked(&self.view);
-        view.primary = Some((address.clone(), Instant::now()));
+        (view.primary, view.asked) = (Some(address.clone()), Some(Instant::now()));
         view.has_answered = true;
         Ok(address)
     }
@@ -275,7 +300,13 @@ impl Deployment {
             // Nodes come and go. Elsewhere a new survey would only hold up the resend.
             view.surveyed &= !view.is_cluster;
             view.slots.retain(|_, owner| owner != address);
-            if view.seeds[0] == *address {
+            let is_primary = view.primary.as_ref() == Some(address);
+            if is_primary {
+                view.asked = None;
+            }
+            // The Sentinel that named a replaced primary may be cut off together with it.
+            let is_replaced = is_primary && matches!(error.code(), Some("READONLY" | "NOREPLICAS"));
+            if is_replaced || view.seeds[0] == *address {
                 view.seeds.rotate_left(1);
             }
         }

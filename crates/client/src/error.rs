@@ -19,7 +19,7 @@ pub struct Error {
 pub enum ErrorKind {
     /// A URL or a setting is wrong.
     Invalid,
-    /// The server did not answer in time, or takes no writes for now.
+    /// The server did not answer in time, takes no writes for now, or has too few replicas.
     Unavailable,
     /// The server does not have the DLOCK module.
     NoModule,
@@ -99,6 +99,11 @@ impl Error {
     /// Whether trying again may help.
     pub(crate) fn is_transient(&self) -> bool {
         self.kind == ErrorKind::Unavailable
+    }
+
+    /// Whether a live server promises nothing for now: it is in a grace, or short of replicas.
+    pub(crate) fn is_postponement(&self) -> bool {
+        matches!(self.code(), Some("GRACE" | "NOREPLICAS"))
     }
 
     /// Whether the command may have been carried out all the same.

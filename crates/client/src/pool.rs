@@ -54,6 +54,8 @@ impl Pool {
         match &result {
             // No reply: what broke this connection has probably broken the others.
             Err(error) if error.code().is_none() => idle.clear(),
+            // The address may lead to the new primary by now, but only for a new connection.
+            Err(error) if error.code() == Some("READONLY") => idle.clear(),
             _ if idle.len() < MAX_IDLE => idle.push(connection),
             _ => {}
         }

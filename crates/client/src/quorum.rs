@@ -30,9 +30,13 @@ pub(crate) fn acquire(
         if hold.await_votes(patience.cancelled) {
             return Ok(Some(hold));
         }
-        let failure = diagnose(client, hold.failures());
+        let failures = hold.failures();
+        let lasting = failures.iter().filter(|error| !error.is_postponement()).count();
+        let is_put_off = client.servers.len() - lasting >= client.needed;
+        let failure = diagnose(client, failures);
         let _ = hold.end();
         match failure {
+            Some(_) if is_put_off && !patience.is_over() => last_answered = Some(Instant::now()),
             Some(error) if error.is_transient() => {
                 let is_recent = |answered: Instant| answered.elapsed() < hold.timeout();
                 if patience.is_over() || !last_answered.is_some_and(is_recent) {

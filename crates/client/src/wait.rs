@@ -9,7 +9,6 @@ use crate::deployment::{Backoff, Deployment};
 use crate::hold::{Hold, Part};
 use crate::lock::Terms;
 use crate::{Client, Error, ErrorKind, Result, renewal};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -58,13 +57,12 @@ pub(crate) fn acquire(
         replies,
         turn: 0,
         unanswered: 0,
-        has_withdrawn: Arc::default(),
+        met_grace: false,
     };
     match waiter.obtain() {
         Ok(Some(part)) => renewal::start(client, waiter.claim, vec![part]).map(Some),
         // The server has said that we hold nothing.
-        Ok(None) if waiter.unanswered == 0 => Ok(None),
-        Err(error) if error.kind() == ErrorKind::Grace => Err(error),
+        Ok(None) if waiter.unanswered == 0 && !waiter.met_grace => Ok(None),
         result => {
             waiter.withdraw();
             result.map(|_| None)
@@ -84,17 +82,24 @@ struct Waiter<'a> {
     /// The number of the latest turn.
     turn: u64,
     unanswered: usize,
-    has_withdrawn: Arc<AtomicBool>,
+    /// A holder's resend can get `GRACE` too, so that does not show that we hold nothing.
+    met_grace: bool,
 }
 
 impl Waiter<'_> {
     fn obtain(&mut self) -> Result<Option<Part>> {
         let mut backoff = Backoff::default();
         let mut missed = 0;
+        let mut rounds = 0;
         while missed < MAX_MISSED_GRANTS {
             let sent = Instant::now();
-            let is_first = self.turn == 0 && missed == 0;
-            let token = match self.ask()? {
+            let is_first = rounds == 0;
+            rounds += 1;
+            let asked = match self.ask() {
+                Err(error) if self.sits_out(&error, &mut backoff) => continue,
+                asked => asked?,
+            };
+            let token = match asked {
                 // The cap counts from the grant, so a resend may get less than a lease. Only the
                 // very first send is sure to have come before the grant.
                 Some(token) if is_first && sent.elapsed() < self.claim.terms.renewal_period() => {
@@ -104,6 +109,7 @@ impl Waiter<'_> {
                 None if self.patience.is_over() => return Ok(None),
                 None => match self.queue() {
                     Ok(Some(token)) => token,
+                    Err(error) if self.sits_out(&error, &mut backoff) => continue,
                     Err(error) if error.is_transient() && !self.patience.is_over() => {
                         thread::sleep(backoff.next());
                         continue;
@@ -113,6 +119,7 @@ impl Waiter<'_> {
             };
             match self.confirm(token) {
                 Ok(part) if part.is_valid() => return Ok(Some(part)),
+                Err(error) if self.sits_out(&error, &mut backoff) => {}
                 Err(error) if !error.ends_hold() => return Err(error),
                 _ => missed += 1,
             }
@@ -121,10 +128,22 @@ impl Waiter<'_> {
         Err(Error::new(ErrorKind::Unconfirmed, message))
     }
 
+    /// Pauses and returns true if the server only puts us off, and there is time to ask again.
+    fn sits_out(&self, error: &Error, backoff: &mut Backoff) -> bool {
+        let goes_on = error.is_postponement() && !self.patience.is_over();
+        if goes_on {
+            thread::sleep(backoff.next().min(self.patience.left()));
+        }
+        goes_on
+    }
+
     /// Asks without waiting.
-    fn ask(&self) -> Result<Option<u64>> {
+    fn ask(&mut self) -> Result<Option<u64>> {
         match self.persist(|deadline| self.claim.acquire(self.servers, None, deadline)) {
-            Err(error) if error.kind() == ErrorKind::Grace && self.patience.waits => Ok(None),
+            Err(error) if error.kind() == ErrorKind::Grace && self.patience.waits => {
+                self.met_grace = true;
+                Ok(None)
+            }
             result => result,
         }
     }
@@ -142,7 +161,13 @@ impl Waiter<'_> {
         if self.servers.fails_over() {
             time = time.max(FAILOVER_TIME.min(self.patience.left()));
         }
-        self.servers.persist(Instant::now() + time, self.patience.cancelled, attempt)
+        // A wait sits out a postponement for its own time. A try never sits out a grace.
+        let gives_up = |error: &Error| {
+            (self.patience.cancelled)()
+                || error.kind() == ErrorKind::Grace
+                || (self.patience.waits && error.is_postponement())
+        };
+        self.servers.persist(Instant::now() + time, &gives_up, attempt)
     }
 
     /// Stands in the queue until it is our turn, patience ends or the server fails.
@@ -181,14 +206,8 @@ impl Waiter<'_> {
         let deadline = Instant::now() + wait + self.servers.timeout;
         let (servers, claim) = (self.servers.clone(), self.claim.clone());
         let (turn, sender) = (self.turn + 1, self.sender.clone());
-        let has_withdrawn = self.has_withdrawn.clone();
         renewal::spawn(move || {
-            let reply = claim.acquire(&servers, Some(wait), deadline);
-            // A server that was out of reach for the CANCEL may recover and grant.
-            if matches!(reply, Ok(Some(_))) && has_withdrawn.load(SeqCst) {
-                claim.undo(&servers);
-            }
-            let _ = sender.send((turn, reply));
+            let _ = sender.send((turn, claim.acquire(&servers, Some(wait), deadline)));
         })?;
         self.turn = turn;
         self.unanswered += 1;
@@ -201,7 +220,8 @@ impl Waiter<'_> {
 
     /// Leaves the queue first and releases second, so that no grant can slip between the two.
     fn withdraw(&mut self) {
-        self.has_withdrawn.store(true, SeqCst);
+        // A server that is out of reach for the CANCEL may recover and grant.
+        self.claim.spend();
         let deadline = Instant::now() + self.servers.reply_time();
         // A turn that is still on its way may reach the server after the CANCEL.
         while self.turn > 0 && self.claim.cancel(self.servers) && Instant::now() < deadline {

@@ -2,6 +2,7 @@
 
 mod access;
 mod cluster;
+mod confirmed;
 mod guard;
 mod packages;
 mod quorum;

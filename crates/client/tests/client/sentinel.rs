@@ -69,6 +69,24 @@ fn renewals_follow_a_planned_failover_and_outlive_the_sentinels() {
 }
 
 #[test]
+fn a_demoted_primary_leads_to_the_new_one_before_the_sentinels_do() {
+    let builder = Server::builder().config("dlock.failover-grace-ms 0");
+    let primary = builder.clone().start();
+    let replica = builder.start_replica_of(primary.port());
+    let mut sentinels = Sentinels::watch(&primary, 1, 600_000);
+    let lock = lock_at(&service_url(&sentinels)).lease(LEASE * 2);
+    let guard = lock.acquire().unwrap();
+    let waiter = enqueue(&primary, lock);
+    sentinels.nodes.iter_mut().for_each(Server::kill);
+    primary.conn().ok(&format!("FAILOVER TO 127.0.0.1 {}", replica.port()));
+    await_waiters(&replica, 1);
+    await_renewal(&replica);
+    guard.release().unwrap();
+    waiter.join().unwrap().unwrap().release().unwrap();
+    assert!(is_free(&replica));
+}
+
+#[test]
 fn sentinels_have_their_own_password_and_explain_a_wrong_url() {
     let primary = Server::start();
     let sentinels = Sentinels::watch(&primary, 0, 60_000);
