@@ -19,8 +19,8 @@ def claim(client: redis.Redis, run: str) -> bool:
         try:
             return call(client, *acquire) is not None
         except redis.ResponseError as error:
-            # GRACE does not mean that another host has it. If all gave up, none would run.
-            if not str(error).startswith("GRACE"):
+            # Neither means that another host has it. If all gave up, none would run.
+            if not str(error).startswith(("GRACE", "NOREPLICAS")):
                 raise
             time.sleep(1)
 
