@@ -6,10 +6,13 @@
 #[path = "../server"]
 mod shared {
     pub mod aof;
+    pub mod group;
     pub mod hand_overs;
     pub mod sample;
     pub mod support;
 }
+
+mod upgrade;
 
 use dlock_harness::{Builder, Conn, Server, wait_until};
 use shared::support::{self, Checks};

@@ -29,7 +29,7 @@ fn granted_twice(grace_ms: u32) -> usize {
 
 #[test]
 fn grants_that_a_replica_missed_are_not_made_again() {
-    assert_eq!(granted_twice(40_000), 0);
+    assert_eq!(granted_twice(45_000), 0);
     assert_eq!(granted_twice(0), 100, "the control, with the grace off");
 }
 
@@ -40,10 +40,10 @@ fn in_a_grace_known_holds_go_on_and_waiters_wait() {
     replica.catch_up_with(&primary);
     let mut conn = replica.conn();
     conn.ok("REPLICAOF NO ONE");
-    assert!((1..=40_000).contains(&conn.stat("grace_left_ms")));
+    assert!((1..=45_000).contains(&conn.stat("grace_left_ms")));
     let refusal = conn.call("DLOCK.ACQUIRE new o 1000");
     let left = refusal.error().split(' ').find_map(|word| word.parse().ok());
-    assert!((1..=40_000).contains(&left.unwrap()), "{refusal:?}");
+    assert!((1..=45_000).contains(&left.unwrap()), "{refusal:?}");
     conn.expect(&format!(
         "CONFIG SET dlock.failover-grace-ms 600000
          DLOCK.ACQUIRE known other 1000 => -GRACE

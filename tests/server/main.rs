@@ -2,6 +2,7 @@
 
 // Shared by the tests.
 mod aof;
+mod group;
 mod hand_overs;
 mod sample;
 mod support;
@@ -10,15 +11,18 @@ mod workload;
 mod bad_input;
 mod clocks;
 mod cluster;
+mod confirmation;
 mod damage;
 mod effects;
 mod eviction;
 mod examples;
 mod failover;
 mod fixtures;
+mod grace;
 mod holds;
 mod inspection;
 mod keyspace;
+mod long_leases;
 mod memory;
 mod metadata;
 mod modes;
@@ -28,6 +32,8 @@ mod overrides;
 mod panics;
 mod pauses;
 mod persistence;
+mod promotions;
+mod proofs;
 mod queue;
 mod replication;
 mod reported;

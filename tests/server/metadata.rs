@@ -104,6 +104,40 @@ fn acls_apply_by_command_key_and_category() {
 }
 
 #[test]
+fn grace_has_two_documented_subcommands_and_no_key() {
+    let (_server, mut conn) = start();
+    for (name, is_admin) in [("dlock.grace|get", false), ("dlock.grace|end", true)] {
+        let docs = conn.call("COMMAND DOCS dlock.grace");
+        assert!(docs.field("dlock.grace").field("summary").text().len() > 10);
+        let docs = docs.field("dlock.grace").field("subcommands").field(name);
+        assert!(docs.field("summary").text().len() > 10, "{name}");
+        assert!(docs.field("complexity").text().contains("O("), "{name}");
+        let info = conn.call(&format!("COMMAND INFO {name}"));
+        let [_, arity, flags, first_key, ..] = info.items()[0].items() else { panic!("{info:?}") };
+        assert_eq!((arity.int(), first_key.int(), has(flags, "admin")), (2, 0, is_admin), "{name}");
+    }
+}
+
+#[test]
+fn only_an_admin_may_end_a_grace() {
+    let server = Server::start();
+    let allowed = |rules: &str| {
+        let mut conn = user(&server, rules);
+        ["GET", "END"].map(|word| conn.call(&format!("DLOCK.GRACE {word}")).code().is_none())
+    };
+    assert_eq!(allowed("+@all"), [true, true]);
+    assert_eq!(allowed("+dlock.grace|get"), [true, false]);
+    assert_eq!(allowed("+dlock.acquire"), [false, false]);
+    if server.flavor() >= Flavor::Redis(7, 2) {
+        assert_eq!(allowed("+@all -@admin"), [true, false]);
+        assert!(allowed("+@admin")[1] && !allowed("+@read +@write")[1]);
+    }
+    if server.flavor() >= Flavor::Redis(7, 4) {
+        assert_eq!(allowed("+@dlock"), [true, false]);
+    }
+}
+
+#[test]
 fn queue_needs_access_to_its_channel() {
     let (server, mut conn) = start();
     user(&server, "~k ~queue +@all &mine:*").expect(

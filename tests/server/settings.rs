@@ -3,10 +3,13 @@
 use crate::support::{Checks, start};
 use dlock_harness::{Conn, Server, module_path};
 
-const DEFAULTS: [(&str, &str); 3] = [
-    ("dlock.failover-grace-ms", "40000"),
+const DEFAULTS: [(&str, &str); 6] = [
+    ("dlock.failover-grace-ms", "45000"),
     ("dlock.restart-grace-ms", "0"),
     ("dlock.max-waiters", "1000000"),
+    ("dlock.confirm-replicas", "0"),
+    ("dlock.confirm-timeout-ms", "2000"),
+    ("dlock.max-lease-ms", "31536000000"),
 ];
 
 const BAD_VALUES: [&str; 4] = ["-1", "soon", "1.5", "99999999999999999999"];
@@ -26,6 +29,12 @@ fn settings_start_at_their_defaults_and_refuse_bad_values() {
         }
         assert_setting(&mut conn, name, default);
     }
+    conn.expect(
+        "CONFIG SET dlock.confirm-timeout-ms 0 => -ERR
+         CONFIG SET dlock.max-lease-ms 0 => -ERR
+         CONFIG SET dlock.max-lease-ms 31536000001 => -ERR
+         CONFIG SET dlock.confirm-timeout-ms 1 dlock.max-lease-ms 1 => OK",
+    );
 }
 
 #[test]
@@ -47,7 +56,7 @@ fn settings_come_from_the_file_and_config_rewrite_keeps_changes() {
 #[test]
 fn a_bad_setting_or_load_argument_stops_the_start_with_its_reason() {
     let load = format!("loadmodule {:?}", module_path());
-    let settings = DEFAULTS.iter().zip(BAD_VALUES).map(|((name, _), value)| {
+    let settings = DEFAULTS.iter().zip(BAD_VALUES.iter().cycle()).map(|((name, _), value)| {
         (format!("{load}\n{name} {value}"), name.trim_start_matches("dlock."))
     });
     let others =

@@ -13,12 +13,6 @@ fn service() -> (Server, Server, Sentinels) {
     (primary, replica, sentinels)
 }
 
-fn service_url(sentinels: &Sentinels) -> String {
-    let [first, second, third] = [0, 1, 2].map(|index| sentinels.nodes[index].port());
-    let others = format!("addr=127.0.0.1:{second}&addr=127.0.0.1:{third}");
-    url(first, &format!("?sentinel={}&{others}", Sentinels::SERVICE))
-}
-
 #[test]
 fn holders_waiters_and_watchers_ride_through_the_death_of_the_primary() {
     let (mut primary, replica, sentinels) = service();

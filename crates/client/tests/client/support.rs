@@ -1,7 +1,7 @@
 //! What the tests share.
 
 use dlock_client::{Client, Error, ErrorKind, Guard, Lock};
-use dlock_harness::{Reply, Server, wait_for, wait_until};
+use dlock_harness::{Reply, Sentinels, Server, wait_for, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::fmt::Debug;
@@ -19,6 +19,12 @@ pub const DLOCK: &str = env!("CARGO_BIN_EXE_dlock");
 
 pub fn url(port: u16, rest: &str) -> String {
     format!("redis://127.0.0.1:{port}{rest}")
+}
+
+pub fn service_url(sentinels: &Sentinels) -> String {
+    let [first, second, third] = [0, 1, 2].map(|index| sentinels.nodes[index].port());
+    let others = format!("addr=127.0.0.1:{second}&addr=127.0.0.1:{third}");
+    url(first, &format!("?sentinel={}&{others}", Sentinels::SERVICE))
 }
 
 pub fn lock_at(url: &str) -> Lock {
