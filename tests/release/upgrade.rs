@@ -3,7 +3,7 @@
 use crate::first_release;
 use crate::shared::group::*;
 use crate::support::Checks;
-use dlock_harness::{Server, module_path, wait_until};
+use dlock_harness::{Server, module_path};
 use std::fs;
 
 #[test]
@@ -49,11 +49,9 @@ fn the_one_upgrade_from_the_first_release_needs_grace_end() {
     upgrade(&mut new, &old);
 
     // What makes it safe to end the grace: nothing was being waited out, and nothing is lost.
-    assert_eq!((old.conn().stat("grace_left_ms"), old.conn().stat("evicted_locks")), (0, 0));
+    let mut conn = old.conn();
+    assert_eq!((conn.stat("grace_left_ms"), conn.info_int("stats", "evicted_keys")), (0, 0));
     hand_over(&old, &new, "");
-    wait_until("the failover to finish", || {
-        old.conn().info("replication", "master_failover_state").as_deref() == Some("no-failover")
-    });
     assert_grace_runs_on(&new);
     let renew = format!("DLOCK.RENEW k o 600000 TOKEN {token} => 600000");
     new.conn().expect(&format!("{renew}\nDLOCK.GRACE END => 400000..600000"));

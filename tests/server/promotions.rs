@@ -1,8 +1,9 @@
 //! The grace when Sentinel or a cluster does the promoting, and holds that end close to it.
 
+use crate::aof;
 use crate::group::*;
 use crate::support::Checks;
-use dlock_harness::{Cluster, Conn, Flavor, Sentinels, Server, wait_for, wait_until};
+use dlock_harness::{Cluster, Conn, Flavor, Playback, Sentinels, Server, wait_for, wait_until};
 use std::time::{Duration, Instant};
 
 fn service(replicas: usize, config: &str, down_after_ms: u64) -> (Server, Vec<Server>, Sentinels) {
@@ -167,6 +168,7 @@ fn a_hold_that_a_replica_applied_late_is_not_revived() {
     let mut group = Group::start(1, "");
     let (mut conn, replica) = (group.primary.conn(), &group.replicas[0]);
     conn.token("DLOCK.ACQUIRE {b}lasting o 600000");
+    replica.catch_up_with(&group.primary);
     replica.freeze();
     conn.token("DLOCK.ACQUIRE {b}ending o 6000");
     wait_until("most of the lease to pass", || {
@@ -178,4 +180,19 @@ fn a_hold_that_a_replica_applied_late_is_not_revived() {
     conn.token("DLOCK.ACQUIRE {b}ending next 600000 WAIT 50000");
     group.primary.kill();
     assert_only_lasting_is_extended(promote(replica));
+}
+
+#[test]
+fn lag_is_not_taken_for_clock_skew_when_every_record_was_late() {
+    let primary = Server::builder().config(aof::ALWAYS).start();
+    let mut playback = Playback::to(Server::builder().config(LONG_GRACE));
+    let mut conn = primary.conn();
+    conn.expect("DLOCK.ACQUIRE {b}lasting o 600000\nDLOCK.ACQUIRE {b}ending o 6000");
+    let stream = aof::encode(&aof::commands(&primary).iter().collect::<Vec<_>>());
+    wait_until("most of the lease to pass", || {
+        conn.holds("{b}ending").iter().all(|hold| hold.ttl_ms < 2_000)
+    });
+    playback.play(&stream);
+    conn.token("DLOCK.ACQUIRE {b}ending next 600000 WAIT 50000");
+    assert_only_lasting_is_extended(promote(&playback.replica));
 }
