@@ -5,9 +5,7 @@
 
 use crate::load::Load;
 use crate::support::*;
-use dlock_harness::{
-    Builder, Cluster, Conn, Flavor, Reply, Sentinels, Server, wait_for, wait_until,
-};
+use dlock_harness::{Builder, Cluster, Conn, Reply, Sentinels, Server, wait_for, wait_until};
 
 const SERVICE: &str = Sentinels::SERVICE;
 
@@ -61,13 +59,9 @@ fn await_priority(sentinels: &Sentinels, replica: &Server, priority: &str) {
 fn fail_over(sentinels: &Sentinels, primary: &Server, target: &Server) {
     assert_eq!(ask(target, "CONFIG SET replica-priority 1"), "OK");
     await_priority(sentinels, target, "1");
-    if primary.flavor() >= Flavor::Valkey(9, 0) {
-        sentinels.nodes[0].conn().ok(&format!("SENTINEL FAILOVER {SERVICE} COORDINATED"));
-    } else {
-        primary.conn().ok(&format!("FAILOVER TO 127.0.0.1 {} TIMEOUT 5000", target.port()));
-        wait_until("the promotion", || target.is_primary());
-        sentinels.nodes[0].conn().ok(&format!("SENTINEL FAILOVER {SERVICE}"));
-    }
+    primary.conn().ok(&format!("FAILOVER TO 127.0.0.1 {} TIMEOUT 5000", target.port()));
+    wait_until("the promotion", || target.is_primary());
+    sentinels.nodes[0].conn().ok(&format!("SENTINEL FAILOVER {SERVICE}"));
     for node in &sentinels.nodes {
         wait_until("the Sentinels to follow", || {
             let view = ask(node, &format!("SENTINEL MASTER {SERVICE}"));
