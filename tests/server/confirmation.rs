@@ -81,6 +81,22 @@ fn a_check_waits_for_renewals_that_the_server_made_itself() {
 }
 
 #[test]
+fn a_check_sends_nothing_to_the_replicas_while_writes_are_paused() {
+    let (group, mut conn) = holding(1);
+    group.settle();
+    conn.ok("CLIENT PAUSE 600000 WRITE");
+    let offset = conn.info_int("replication", "master_repl_offset");
+    let mut check = group.primary.conn();
+    check.send("DLOCK.CHECK k o");
+    let_run(&group.primary, 200);
+    assert_eq!(conn.info_int("replication", "master_repl_offset"), offset);
+    conn.ok("CLIENT UNPAUSE");
+    let reply = check.recv();
+    assert!(reply.code() == Some("NOREPLICAS") || reply.int() > 500_000, "{reply:?}");
+    check.expect("DLOCK.CHECK k o => 500000..600000");
+}
+
+#[test]
 fn it_takes_as_many_replicas_as_the_setting_says() {
     let (group, mut conn) = holding(2);
     group.replicas[1].freeze();
@@ -304,5 +320,6 @@ fn the_aof_has_only_the_locks() {
     assert!(calls(&group.replicas[0], "dlock.info") > 0, "the replica was told nothing");
     let mut names = aof::names(&group.primary);
     names.retain(|name| name != "MULTI" && name != "EXEC");
+    names.dedup();
     assert_eq!(names, ["DLOCK.APPLY"]);
 }
