@@ -29,7 +29,14 @@ impl Alarm {
             Self::Set { fires_at, .. } => fires_at,
             Self::Fired => return,
         };
-        if due < fires_at && clock::time() < fires_at {
+        if due < fires_at {
+            self.bring_forward(due, fires_at);
+        }
+    }
+
+    #[cold]
+    fn bring_forward(&mut self, due: Time, fires_at: Time) {
+        if clock::time() < fires_at {
             self.set(due, 0);
         }
     }

@@ -24,7 +24,7 @@ impl Response {
         Self::Reply(Answer::Integer(value.into()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn give(self, context: &Context, promise: Option<PromiseId>) -> Result<(), Refusal> {
         match (self, promise) {
             (Self::Reply(answer), None) => answer.send(context),
@@ -172,7 +172,7 @@ pub(super) fn transact<T>(
 }
 
 /// Sends all the changes as one command, and says whether there were any.
-#[inline]
+#[inline(always)]
 fn replicate(context: &Context, handles: &[WriteKey<'_>], keys: &mut [OpenKey<'_>]) -> bool {
     if keys.len() > 1 && keys.iter().filter(|key| key.has_changed()).nth(1).is_some() {
         replicate_together(context, handles, keys);

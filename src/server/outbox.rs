@@ -23,7 +23,7 @@ impl Answer {
         made_owner.map_or(Self::Integer(token), |owner| Self::TokenAndOwner(token, owner))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, context: &Context) {
         match self {
             Self::Ok => context.reply_ok(),
@@ -37,7 +37,10 @@ impl Answer {
             Self::Depths(depths) => {
                 context.reply_array(depths.len());
                 for depth in depths {
-                    depth.map_or(Self::Null, |depth| Self::Integer(depth.into())).send(context);
+                    match *depth {
+                        Some(depth) => context.reply_integer(depth.into()),
+                        None => context.reply_null(),
+                    }
                 }
             }
             Self::Error(refusal) => context.reply_error(refusal),

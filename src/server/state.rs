@@ -89,7 +89,7 @@ impl DerefMut for StateGuard {
 }
 
 impl Drop for StateGuard {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let due = self.next_due();
         self.alarm.keep_ahead_of(due);

@@ -79,6 +79,7 @@ pub const ANY_OWNER: &[u8] = b"*";
 
 const DEFAULT_COUNT: u64 = 100;
 
+#[inline(always)]
 pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> {
     let mut args = Args::new(args);
     let (owner, lease) = (args.owner()?, args.duration("the lease in ms")?);
@@ -165,6 +166,7 @@ pub fn renew<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Renew<'a>> {
     Ok(request)
 }
 
+#[inline(always)]
 pub fn release<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Release<'a>> {
     let mut args = Args::new(args);
     let mut request = Release { claim: args.claim()?, depth: None };

@@ -30,7 +30,7 @@ const OWNER_LENGTHS: RangeInclusive<u64> = 1..=MAX_OWNER_BYTES as u64;
 /// Some 285 years.
 const MAX_AGE_MICROS: u64 = 1 << 53;
 
-#[inline]
+#[inline(always)]
 pub fn write_head(out: &mut Buffer, mode: Mode, now: Now) {
     let mut head = [PLAIN_VERSION; HEAD_BYTES];
     head[1] = if mode == Mode::Shared { SHARED } else { EXCLUSIVE };
@@ -38,7 +38,7 @@ pub fn write_head(out: &mut Buffer, mode: Mode, now: Now) {
     out.extend_from_slice(&head);
 }
 
-#[inline]
+#[inline(always)]
 pub fn write_hold(out: &mut Buffer, owner: &[u8], hold: Hold, now: Time) {
     let age = now.micros_since(hold.granted_at).min(MAX_AGE_MICROS);
     let flag = if hold.is_plain() { 0 } else { IS_EXTENDED };

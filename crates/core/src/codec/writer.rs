@@ -2,10 +2,10 @@
 
 use super::{holds as layout, tombstone};
 use crate::{Change, Hold, Mode, Now};
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 /// Has room for a record of one hold without allocating, unless the owner is very long.
-pub type Buffer = SmallVec<[u8; 160]>;
+pub type Buffer = TinyVec<[u8; 160]>;
 
 /// Folds the changes to one key into one record.
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl RecordWriter {
         self.changes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, change: Change<'_>, now: Now) {
         let (mode, owner, hold) = match change {
             Change::Put { mode, owner, hold } => (mode, owner, hold),

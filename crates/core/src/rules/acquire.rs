@@ -16,7 +16,7 @@ pub enum Acquired {
 }
 
 impl Transaction<'_, '_> {
-    #[inline]
+    #[inline(always)]
     pub fn acquire(
         &mut self,
         request: &Acquire<'_>,

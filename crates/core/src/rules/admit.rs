@@ -7,13 +7,15 @@ use crate::schedule::Job;
 use crate::{ClientId, Event, Lock, Mode, Outcome, Time, Token, Waiter, WaiterId};
 
 impl Transaction<'_, '_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle_all(&mut self) {
-        self.all_keys().for_each(|key| self.settle(key));
+        for key in self.all_keys() {
+            self.settle(key);
+        }
     }
 
     /// Brings a key up to date: overrides, leases that have run out, and then the queue.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&mut self, key: KeyIndex) {
         self.announce_override(key);
         if !self.is_settled(key) {
@@ -22,7 +24,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Nobody waits, and no lease has run out.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_settled(&self, key: KeyIndex) -> bool {
         self.engine.queues.len_of(self.name(key)) == 0
             && self.lock(key).is_none_or(|lock| self.now.time < lock.first_end())
@@ -52,7 +54,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Announces a name that was freed from outside, before anything else happens to it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn announce_override(&mut self, key: KeyIndex) {
         if self.engine.overrides.is_empty() && self.engine.evictions.is_empty() {
             return;
@@ -62,7 +64,7 @@ impl Transaction<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn announce_if_free(&mut self, key: KeyIndex) {
         let withheld_until = self.engine.evictions.withheld_until(self.name(key));
         if self.keys[key].lock.is_none() && withheld_until <= self.now.time {
@@ -139,7 +141,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Whether these terms can be granted now, to someone whom nobody waits ahead of.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admits(&self, key: KeyIndex, owner: &[u8], terms: &Terms) -> bool {
         let has_room = match self.lock(key) {
             None => terms.weight <= terms.limit,
@@ -147,7 +149,7 @@ impl Transaction<'_, '_> {
                 (lock.mode(), terms.mode) == (Mode::Shared, Mode::Shared)
                     && lock.weight().saturating_add(terms.weight) <= terms.limit
                     // The owner's last hold may be there still, for its minimum time.
-                    && lock.get(owner).is_none()
+                    && !lock.has(owner)
             }
         };
         has_room && self.opens_at(key) <= self.now.time

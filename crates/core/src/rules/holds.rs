@@ -9,7 +9,7 @@ use crate::{Change, ClientId, Event, Hold, Millis, Mode, Refusal, Token};
 use smallvec::SmallVec;
 
 impl Transaction<'_, '_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn grant(
         &mut self,
         key: KeyIndex,
@@ -67,7 +67,7 @@ impl Transaction<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_end(&mut self, key: KeyIndex, hold: Hold, cause: Event) {
         let (name, engine) = (self.name(key), &mut *self.engine);
         let held_until = hold.ends_at.min(self.now.time);

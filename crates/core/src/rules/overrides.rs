@@ -71,13 +71,18 @@ impl Engine {
     }
 
     /// The key `name` holds this lock.
-    #[inline]
+    #[inline(always)]
     pub fn seen_at(&mut self, id: LockId, name: Name<'_>) {
         let was_missing = self.moved.mark_found(id, &mut self.schedule);
         if was_missing || self.table.get(id).is_some_and(|lock| lock.name() != name) {
-            self.table.rename(id, name, &mut self.schedule);
-            self.serve_no_later_than(name, Time::AT_ONCE);
+            self.found_at(id, name);
         }
+    }
+
+    #[cold]
+    fn found_at(&mut self, id: LockId, name: Name<'_>) {
+        self.table.rename(id, name, &mut self.schedule);
+        self.serve_no_later_than(name, Time::AT_ONCE);
     }
 
     /// The server has tried a moved lock's last name in each database.

@@ -21,7 +21,7 @@ pub struct Transaction<'a, 'k> {
 impl Engine {
     /// Starts work on keys that the server has opened. Each is there once, and those after the
     /// first are in byte order.
-    #[inline]
+    #[inline(always)]
     pub fn transaction<'a, 'k>(
         &'a mut self,
         db: u32,
@@ -81,7 +81,7 @@ impl<'k> Transaction<'_, 'k> {
 
     /// Makes a change that this server has decided. It is applied and recorded together, so the
     /// replicas get exactly what was done, even if the rule goes on to panic.
-    #[inline]
+    #[inline(always)]
     pub(super) fn commit(&mut self, key: KeyIndex, change: Change<'_>) {
         #[cfg(feature = "inject-panics")]
         if let Some([count]) = self.keys[key].key.strip_prefix(b"panic-after:") {
@@ -92,7 +92,7 @@ impl<'k> Transaction<'_, 'k> {
     }
 
     /// The one place where a hold changes, on the primary, on replicas and from the AOF.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply(&mut self, key: KeyIndex, change: Change<'_>) {
         match change {
             Change::Put { mode, owner, hold } => self.apply_put(key, mode, owner, hold),
@@ -100,7 +100,7 @@ impl<'k> Transaction<'_, 'k> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply_put(&mut self, key: KeyIndex, mode: Mode, owner: &[u8], hold: Hold) {
         let conflicts = |lock: &Lock| {
             let is_update = || {
@@ -125,18 +125,18 @@ impl<'k> Transaction<'_, 'k> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply_end(&mut self, key: KeyIndex, owner: &[u8]) {
         let Some((id, lock)) = self.keys[key].lock.zip(self.lock(key)) else { return };
         if lock.hold_count() > 1 {
             self.engine.table.remove_hold(id, owner, &mut self.engine.schedule);
-        } else if lock.get(owner).is_some() {
+        } else if lock.has(owner) {
             self.delete_lock(key);
         }
     }
 
     /// The key goes even on a hand-over, so that a TTL from `EXPIRE` does not pass to the next holder.
-    #[inline]
+    #[inline(always)]
     fn delete_lock(&mut self, key: KeyIndex) {
         let open = &mut self.keys[key];
         if let Some(id) = open.lock.take() {

@@ -39,6 +39,7 @@ struct Many {
 }
 
 impl Lock {
+    #[inline(always)]
     pub(crate) fn new(name: Name<'_>, mode: Mode, owner: &[u8], hold: Hold) -> Self {
         let is_plain = hold.is_plain();
         let extra = if is_plain { 0 } else { One::EXTRA_BYTES };
@@ -81,10 +82,19 @@ impl Lock {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn get(&self, owner: &[u8]) -> Option<Hold> {
         match &self.0 {
             Holders::One(one) => (one.owner() == owner).then(|| one.hold()),
             Holders::Many(many) => many.by_owner.get(owner).copied(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has(&self, owner: &[u8]) -> bool {
+        match &self.0 {
+            Holders::One(one) => one.owner() == owner,
+            Holders::Many(many) => many.by_owner.contains_key(owner),
         }
     }
 
@@ -240,7 +250,7 @@ impl One {
         self.owner_end() - usize::from(self.owner_len)
     }
 
-    #[inline]
+    #[inline(always)]
     fn hold(&self) -> Hold {
         let hold = self.hold.unpack();
         match self.text[self.owner_end()..].as_chunks() {

@@ -43,7 +43,7 @@ const HOLD: Hold = Hold {
 };
 
 fn record(mode: Mode, holds: &[(&[u8], Hold)]) -> Vec<u8> {
-    codec::record_of(mode, holds.iter().copied(), at(2_000)).into_vec()
+    codec::record_of(mode, holds.iter().copied(), at(2_000)).to_vec()
 }
 
 fn read_changes(record: &[u8], now: Now, elapsed: Elapsed) -> Result<Vec<Change<'_>>, Damage> {

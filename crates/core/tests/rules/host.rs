@@ -95,7 +95,7 @@ impl Host {
                 self.engine.check(name(keys[0]), id, claim, true, self.now()).map(|checked| {
                     self.promise = checked.promise.as_ref().map(|it| it.0);
                     if let Some((_, record)) = checked.promise {
-                        self.send(Command::Apply(vec![(keys[0].into(), record.into_vec())]));
+                        self.send(Command::Apply(vec![(keys[0].into(), record.to_vec())]));
                     }
                     checked.left.to_string()
                 })
@@ -250,7 +250,7 @@ impl Host {
 
     pub fn dump(&self, key: &str) -> Option<Vec<u8>> {
         let lock = self.engine.lock(*self.keys.get(key)?).unwrap();
-        Some(codec::record_of(lock.mode(), lock.holds(), self.now()).into_vec())
+        Some(codec::record_of(lock.mode(), lock.holds(), self.now()).to_vec())
     }
 
     pub fn next_due(&self) -> Time {

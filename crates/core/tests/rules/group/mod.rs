@@ -18,11 +18,11 @@ const FAILOVERS_A_RUN: usize = 10;
 /// A safeguard that is taken out, to show that the simulation would notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Flaw {
-    NoConfirmation,
+    Unconfirmed,
     /// A replica that was ahead is reported as one that was not.
-    NoProofFromFollowers,
+    FalseFollower,
     /// A hand-over that lost writes is reported as whole.
-    NoProofOfHandOver,
+    FalseHandOver,
 }
 
 struct Group {
@@ -47,7 +47,7 @@ impl Group {
         let settings = Settings {
             failover_grace: GRACE,
             restart_grace: GRACE,
-            confirm_replicas: u64::from(flaw != Some(Flaw::NoConfirmation)),
+            confirm_replicas: u64::from(flaw != Some(Flaw::Unconfirmed)),
             confirm_timeout: 100,
             ..Settings::default()
         };
@@ -198,8 +198,7 @@ impl Group {
         let mut resync = primary.can_resume(from).then_some(Resync { from, hands_over });
         if resync.is_none() {
             replica.load(primary.save());
-            let flaw =
-                if hands_over { Flaw::NoProofOfHandOver } else { Flaw::NoProofFromFollowers };
+            let flaw = if hands_over { Flaw::FalseHandOver } else { Flaw::FalseFollower };
             let from = primary.old_end.filter(|_| self.flaw == Some(flaw));
             resync = from.map(|from| Resync { from, hands_over });
         }
@@ -239,7 +238,9 @@ impl Group {
         let now = node.host.now().time;
         old.host.engine.kept_grace(now).inspect(|&kept| node.host.engine.resume_grace(kept, now));
         (node.host.history, node.host.is_primary) = (history, false);
-        old.snapshot.filter(|_| old.host.is_primary).map(|snapshot| node.load(snapshot));
+        if let Some(snapshot) = old.snapshot.filter(|_| old.host.is_primary) {
+            node.load(snapshot);
+        }
         match old.primary {
             None if index == self.leader || self.rng.bool() => {
                 (node.host.history, node.host.is_primary) = (history, true)
@@ -346,7 +347,7 @@ fn no_failover_gives_a_lock_to_two_owners() {
 
 #[test]
 fn each_safeguard_is_needed() {
-    for flaw in [Flaw::NoConfirmation, Flaw::NoProofFromFollowers, Flaw::NoProofOfHandOver] {
+    for flaw in [Flaw::Unconfirmed, Flaw::FalseFollower, Flaw::FalseHandOver] {
         let overlaps = |seed, flaw| {
             let mut group = Group::new(seed, flaw);
             group.run();
