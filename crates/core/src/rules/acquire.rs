@@ -3,6 +3,7 @@
 use super::deadlock::Search;
 use super::transaction::{KeyIndex, Transaction};
 use crate::request::{Acquire, Claim, forbid};
+use crate::state::Blocker;
 use crate::{
     ClientId, Event, Hold, Listener, Mode, Outcome, Refusal, Time, Token, Waiter, WaiterId,
 };
@@ -174,6 +175,7 @@ impl Transaction<'_, '_> {
                 .map(|wait| Listener { client, channel: wait.channel.map(Box::from) }),
             keep: request.keep,
             holding: request.holding.as_slice().into(),
+            blocker: Blocker::Unknown,
             since: self.now.time,
             deadline: self.now.time.plus_ms(timeout),
         }

@@ -4,6 +4,7 @@ use super::transaction::{KeyIndex, Transaction};
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::request::Terms;
 use crate::schedule::Job;
+use crate::state::Blocker;
 use crate::{ClientId, Event, Lock, Mode, Outcome, Time, Token, Waiter, WaiterId};
 
 impl Transaction<'_, '_> {
@@ -111,24 +112,25 @@ impl Transaction<'_, '_> {
     /// which are not open, the timer opens them.
     fn is_ready(&mut self, id: WaiterId, key: KeyIndex) -> bool {
         let waiter = self.engine.waiter(id);
-        if !self.admits(key, &waiter.owner, &waiter.terms) {
-            return false;
+        match waiter.blocker {
+            _ if waiter.names.len() == 1 => return self.admits(key, &waiter.owner, &waiter.terms),
+            Blocker::Key(index) if waiter.names[index].get() != self.name(key) => return false,
+            Blocker::Worker => return false,
+            Blocker::Key(_) | Blocker::Unknown => {}
         }
-        if waiter.names.len() == 1 {
-            return true;
+        // From the end, since keys tend to come free from the start.
+        let blocker = waiter.names.iter().enumerate().rev().find_map(|(index, name)| {
+            let is_first = self.engine.queues.head(name.get()) == Some(id);
+            match self.index_of(name.get().key) {
+                None if is_first => Some(Blocker::Worker),
+                Some(key) if is_first && self.admits(key, &waiter.owner, &waiter.terms) => None,
+                _ => Some(Blocker::Key(index)),
+            }
+        });
+        if blocker == Some(Blocker::Worker) {
+            self.engine.schedule.add_at_once(Job::ServeWaiter(id));
         }
-        if !self.engine.is_first_everywhere(id) {
-            return false;
-        }
-        let mut keys = waiter.names.iter().map(|name| self.index_of(name.get().key));
-        match keys
-            .find(|key| !key.is_some_and(|key| self.admits(key, &waiter.owner, &waiter.terms)))
-        {
-            None => return true,
-            Some(None) => self.engine.schedule.add_at_once(Job::ServeWaiter(id)),
-            Some(Some(_)) => {}
-        }
-        false
+        blocker.inspect(|&blocker| self.engine.queues.set_blocker(id, blocker)).is_none()
     }
 
     /// When the grace is over, and the name is no longer withheld after an eviction.

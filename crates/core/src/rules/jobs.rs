@@ -4,6 +4,7 @@ use super::transaction::Transaction;
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::name::Names;
 use crate::schedule::{Job, RETRY};
+use crate::state::Blocker;
 use crate::{Effects, Engine, Event, LockId, Name, Outcome, OwnedName, Priority, PromiseId, Time};
 use smallvec::smallvec;
 
@@ -61,7 +62,10 @@ impl Engine {
                 self.queues.note_served(name.get());
                 Some(smallvec![name.clone()])
             }
-            Job::ServeWaiter(id) => self.queues.get(*id).map(|waiter| waiter.names.clone()),
+            Job::ServeWaiter(id) => {
+                self.queues.set_blocker(*id, Blocker::Unknown);
+                self.queues.get(*id).map(|waiter| waiter.names.clone())
+            }
             Job::Announce(name) => Some(smallvec![name.clone()]),
             Job::Expire(id) | Job::Redate(id) if self.moved.is_missing(*id) => None,
             Job::Expire(id) | Job::Redate(id) => name_of(*id).map(|name| smallvec![name]),

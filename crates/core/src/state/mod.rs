@@ -15,6 +15,7 @@ pub(crate) mod watchdog;
 
 pub use grace::GraceCause;
 pub use lock::Lock;
+pub(crate) use queues::Blocker;
 pub use queues::Waiter;
 
 use crate::limits::MAX_DURATION;

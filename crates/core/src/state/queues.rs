@@ -21,9 +21,21 @@ pub struct Waiter {
     pub keep: Option<Millis>,
     /// The tokens of holds that its caller keeps while it waits.
     pub holding: Box<[Token]>,
+    pub(crate) blocker: Blocker,
     pub since: Time,
     /// When the wait ends, or the absence.
     pub deadline: Time,
+}
+
+/// What a waiter with several keys was last found to wait for. Looking at all of its keys whenever
+/// one of them is touched would cost their number squared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Blocker {
+    Unknown,
+    /// This one of its names. Nothing is worth a look until that key is.
+    Key(usize),
+    /// The job that opens all of its keys.
+    Worker,
 }
 
 impl Waiter {
@@ -87,6 +99,10 @@ impl Queues {
 
     pub fn get(&self, id: WaiterId) -> Option<&Waiter> {
         self.waiters.get(&id).map(|waiter| &**waiter)
+    }
+
+    pub(crate) fn set_blocker(&mut self, id: WaiterId, blocker: Blocker) {
+        self.waiters.get_mut(&id).into_iter().for_each(|waiter| waiter.blocker = blocker);
     }
 
     pub fn ids(&self, name: Name<'_>) -> impl Iterator<Item = WaiterId> + use<'_> {

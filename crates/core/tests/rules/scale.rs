@@ -1,7 +1,7 @@
 //! Large locks and many locks: work for each command stays bounded, and nothing is forgotten.
 
 use crate::host::Host;
-use dlock_core::limits::{REMEMBERED_RELEASES, STEPS_PER_TRANSACTION};
+use dlock_core::limits::{MAX_KEYS, REMEMBERED_RELEASES, STEPS_PER_TRANSACTION};
 use dlock_core::{Event, Outcome, Time};
 
 const CROWD: usize = 5_000;
@@ -93,4 +93,21 @@ fn the_oldest_receipt_goes_when_there_are_too_many() {
     assert_eq!(host.call(1, &releases[0]), "NOTHELD");
     assert_eq!(host.call(1, &releases[1]), "0");
     assert_eq!(host.call(1, &releases[1].replace(" k ", " other ")), "NOTHELD");
+}
+
+#[test]
+fn a_waiter_for_many_keys_is_not_looked_at_again_for_each() {
+    let mut host = Host::new();
+    let keys: Vec<_> = (0..MAX_KEYS).map(|key| format!("{key:04}")).collect();
+    host.call(1, &format!("ACQUIRE {} holder 1000", keys.join(",")));
+    host.call(2, &format!("ACQUIRE {} waiter 1000 QUEUE 1000 c", keys.join(",")));
+    let mut jobs = 0;
+    for key in &keys {
+        assert_eq!(host.wakes.len(), 0);
+        host.call(1, &format!("RELEASE {key} holder"));
+        assert_eq!(host.call(3, "ACQUIRE 0000 other 1000"), "busy");
+        jobs += std::iter::from_fn(|| host.step().then_some(())).count();
+    }
+    assert!(matches!(&host.wakes[..], [(_, _, Outcome::Granted(_))]));
+    assert!(jobs < 5, "{jobs} jobs");
 }
