@@ -41,7 +41,7 @@ test-build: setup module
 	@scripts/setup.sh ps
 	$(CARGO) build --release --locked -p dlock-clockshim -p dlock-neighbour
 	$(CARGO) build --locked -p dlock --features inject-panics
-	@scripts/examples.sh python node
+	@scripts/examples.sh python node go java
 
 test: test-build ## Run every test, on servers that the tests start
 	$(CARGO) test --locked --workspace --no-fail-fast
@@ -110,8 +110,13 @@ lint: lint-examples ## Check formatting and run the linters
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
 	shellcheck scripts/*.sh .ci/run examples/run
 
-lint-examples: ## Lint and type-check the Python and JavaScript examples
-	@scripts/examples.sh python linters node
+lint-examples: ## Lint and type-check the examples
+	@scripts/setup.sh go java
+	@scripts/examples.sh python linters node java
 	cd examples && ../target/venv/bin/ruff check && ../target/venv/bin/ruff format --check
 	cd examples && ../target/venv/bin/mypy
 	cd examples && node_modules/.bin/eslint --max-warnings 0 && node_modules/.bin/tsc
+	cd examples/go && diff=$$(gofmt -d .) && printf %s "$$diff" && test -z "$$diff"
+	cd examples/go && CGO_ENABLED=0 go vet ./...
+	javac --release 17 -Xlint:all -Werror -cp 'target/examples/java/lib/*' \
+	  -d target/examples/java/lint examples/java/*.java

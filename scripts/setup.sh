@@ -36,6 +36,11 @@ for name in "$@"; do
       need nodejs command -v node
       need npm command -v npm
       ;;
+    go) need golang-go command -v go ;;
+    java)
+      need default-jdk-headless javac --release 17 -version
+      need maven command -v mvn
+      ;;
     ps) need procps command -v ps ;;
     redis-cli) need redis-tools command -v redis-cli ;;
     *) need "$name" command -v "$name" ;;
