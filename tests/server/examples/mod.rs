@@ -3,6 +3,7 @@
 mod helpers;
 mod program;
 mod programs;
+mod recipes;
 mod traps;
 
 use dlock_harness::Server;

@@ -20,7 +20,7 @@ impl Program {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(|| {
             let mut install = Command::new(project_root().join("scripts/examples.sh"));
-            assert!(install.args(["python", "node"]).status().unwrap().success());
+            assert!(install.args(["python", "node", "go", "java"]).status().unwrap().success());
         });
 
         let mut command = Command::new(project_root().join("examples/run"));
