@@ -12,12 +12,13 @@ fn bench(args: &str) -> Output {
 fn a_quick_run_judges_the_targets_of_its_sections() {
     // Every section but the one that needs valgrind.
     let output = bench(
-        "--quick Pipelined unpipelined hot memory lateness stall growth renewal churn background",
+        "--quick Pipelined unpipelined hot memory lateness stall growth keys crowds renewal \
+         churn background",
     );
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8_lossy(&output.stdout);
     let verdicts = text.lines().filter(|row| row.ends_with("yes |") || row.ends_with("**no** |"));
-    assert_eq!(verdicts.count(), 16, "{text}");
+    assert_eq!(verdicts.count(), 19, "{text}");
     assert!(!text.contains("NaN") && !text.contains("Instructions"), "{text}");
 }
 

@@ -2,9 +2,11 @@
 
 mod background;
 mod churn;
+mod crowds;
 mod growth;
 mod hot;
 mod instructions;
+mod keys;
 mod lateness;
 mod memory;
 mod pairs;
@@ -36,6 +38,10 @@ pub enum Section {
     Stall,
     /// The cost of each command at a million locks, against 100,000
     Growth,
+    /// The cost of a key in requests for 10, 100 and 1,000
+    Keys,
+    /// The cost of a request on a lock with 100,000 holders and waiters, against 1,000
+    Crowds,
     /// Whether 100,000 AUTORENEW holds survive a flood of other commands
     Renewal,
     /// How many keys pile up when short leases are left to run out
@@ -59,6 +65,8 @@ impl Section {
             Self::Lateness => lateness::run(plan),
             Self::Stall => stall::run(plan),
             Self::Growth => growth::run(plan),
+            Self::Keys => keys::run(plan),
+            Self::Crowds => crowds::run(plan),
             Self::Renewal => renewal::run(plan),
             Self::Churn => churn::run(plan),
             Self::Background => background::run(plan),
