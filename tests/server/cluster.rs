@@ -205,3 +205,84 @@ fn an_importing_node_warns_once_that_it_needs_restore_asking() {
     conn.wait_until_gone("a");
     assert_eq!(target.log().lines().filter(|line| line.contains("RESTORE-ASKING")).count(), 1);
 }
+
+#[test]
+fn several_keys_are_routed_and_must_share_a_slot() {
+    let cluster = two_shards("", false);
+    let (mut conn, mut other) = (cluster.nodes[0].conn(), cluster.nodes[1].conn());
+    for (name, args, reply) in [
+        ("DLOCK.MACQUIRE", "a 600000", "token"),
+        ("DLOCK.MRENEW", "a 700000", "700000"),
+        ("DLOCK.MRELEASE", "a", "[0,0]"),
+    ] {
+        other.expect(&format!("{name} 2 b {{b}}2 {args} => -MOVED"));
+        conn.expect(&format!(
+            "{name} 2 b f {args} => -CROSSSLOT\n{name} 2 b {{b}}2 {args} => {reply}"
+        ));
+    }
+    // A script with no flags may touch keys that it has not declared.
+    let replies = conn.script(&["DLOCK.MACQUIRE 2 b f a 600000"]);
+    assert!(replies[0].code().is_some(), "{replies:?}");
+    conn.expect("DBSIZE => 0");
+}
+
+#[test]
+fn several_keys_move_with_their_slot_and_each_waiter_retries_once() {
+    for migrate in [Cluster::migrate, migrate_newest_way] {
+        let cluster = two_shards("", false);
+        let source = &cluster.nodes[0];
+        let (mut conn, mut messages) = (source.conn(), Messages::on(source, "mine"));
+        conn.expect(
+            "DLOCK.MACQUIRE 2 b {b}2 a 600000 SHARED LIMIT 3 WEIGHT 3 MINHOLD 600000 => token
+             DLOCK.MACQUIRE 3 {b}free b {b}2 queued 1000 QUEUE 600000 mine => null
+             DLOCK.MACQUIRE 2 b {b}2 absent 1000 KEEP 600000 => null",
+        );
+        let mut waiter = blocked(source, "DLOCK.MACQUIRE 2 {b}free b blocked 1000 WAIT 600000");
+        migrate(&cluster, SLOT, 1);
+        waiter.expect_reply("-TRYAGAIN");
+        messages.expect(&["0 retry queued {b}free"]);
+        wait_until("the source to forget", || conn.stat("holds") + conn.stat("waiters") == 0);
+        cluster.nodes[1].conn().expect(
+            "DLOCK.MRELEASE 2 b {b}2 a => [0,0]
+             DLOCK.MACQUIRE 2 b {b}2 c 1000 SHARED LIMIT 3 => null
+             DLOCK.MACQUIRE 2 b {b}2 c 1000 SHARED LIMIT 4 => token",
+        );
+    }
+}
+
+#[test]
+fn half_way_through_a_migration_the_source_grants_no_key_that_the_target_may_have() {
+    let cluster = two_shards("", false);
+    let (source, target) = (&cluster.nodes[0], &cluster.nodes[1]);
+    source.conn().token("DLOCK.ACQUIRE b first 600000");
+    let mut waiter = blocked(source, "DLOCK.MACQUIRE 2 b {b}free second 600000 WAIT 600000");
+    cluster.open_slot(SLOT, 0, 1);
+    source.conn().expect("DLOCK.ACQUIRE {b}free other 600000 => -ASK");
+    target.conn().expect("ASKING\nDLOCK.ACQUIRE {b}free other 600000 => token");
+    source.conn().expect("DLOCK.RELEASE b first => 0");
+    waiter.expect_reply("-TRYAGAIN");
+}
+
+#[test]
+fn the_timer_grants_several_keys_in_many_slots_and_replicas_and_the_aof_follow() {
+    let mut cluster = two_shards("appendonly yes\nappendfsync always", true);
+    let mut conn = cluster.nodes[0].conn();
+    let take = |tag| {
+        [
+            format!("DLOCK.ACQUIRE {{{tag}}}1 first 300"),
+            format!("DLOCK.MACQUIRE 2 {{{tag}}}1 {{{tag}}}2 second 600000 QUEUE 600000 c"),
+        ]
+    };
+    conn.pipeline(["b", "f"].into_iter().flat_map(take));
+    wait_until("both hand-overs", || conn.stat("waiters") == 0);
+    cluster.nodes[2].catch_up_with(&cluster.nodes[0]);
+    cluster.nodes[0].restart();
+    cluster.wait_until_up();
+    for node in [0, 2] {
+        let mut conn = cluster.nodes[node].conn();
+        conn.ok("READONLY");
+        ["{b}1", "{b}2", "{f}1", "{f}2"]
+            .iter()
+            .for_each(|key| conn.expect_lock(key, &["second"], &[]));
+    }
+}

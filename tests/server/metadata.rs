@@ -4,14 +4,25 @@ use crate::support::{Checks, start};
 use dlock_harness::{Conn, Flavor, Reply, Server};
 
 /// Each command with arguments that are valid for it, and the options that its docs must name.
-const COMMANDS: [(&str, &str, &str); 7] = [
-    ("dlock.acquire", "k a 600000", "SHARED LIMIT WAIT QUEUE MAXHOLD AUTORENEW IDEMPOTENT"),
+const COMMANDS: [(&str, &str, &str); 8] = [
+    ("dlock.acquire", "k a 600000", ACQUIRE_OPTIONS),
+    ("dlock.downgrade", "k a", "TOKEN"),
     ("dlock.reenter", "k a", "LEASE TOKEN DEPTH"),
     ("dlock.renew", "k a 600000", "TOKEN AUTORENEW"),
     ("dlock.release", "k a", "TOKEN DEPTH"),
     ("dlock.check", "k a", "TOKEN"),
     ("dlock.cancel", "k a", ""),
     ("dlock.info", "k", "COUNT"),
+];
+
+const ACQUIRE_OPTIONS: &str =
+    "SHARED LIMIT WEIGHT WAIT QUEUE KEEP MINHOLD MAXHOLD AUTORENEW HOLDING IDEMPOTENT";
+
+/// Those that start with `numkeys key…`, with the arguments that follow the keys.
+const COUNTED: [(&str, &str, &str); 3] = [
+    ("dlock.macquire", "a 600000", ACQUIRE_OPTIONS),
+    ("dlock.mrenew", "a 600000", "TOKEN AUTORENEW"),
+    ("dlock.mrelease", "a", "TOKEN DEPTH"),
 ];
 
 const READS: [&str; 2] = ["dlock.check", "dlock.info"];
@@ -31,13 +42,14 @@ fn the_module_is_called_dlock_and_stays_loaded() {
 #[test]
 fn command_docs_give_a_summary_complexity_and_every_option() {
     let (_server, mut conn) = start();
-    for (name, _, options) in COMMANDS {
+    for (name, _, options) in COMMANDS.into_iter().chain(COUNTED) {
         let docs = conn.call(&format!("COMMAND DOCS {name}"));
         let docs = docs.field(name);
         assert!(docs.field("summary").text().len() > 10, "{name}");
         assert!(docs.field("complexity").text().contains("O("), "{name}");
         let arguments = docs.field("arguments");
-        assert_eq!(*arguments.items()[0].field("type"), "key");
+        let first_key = usize::from(COUNTED.iter().any(|command| command.0 == name));
+        assert_eq!(*arguments.items()[first_key].field("type"), "key");
         let shown = format!("{arguments:?}");
         for option in options.split_whitespace() {
             assert!(shown.contains(&format!(r#""token", "{option}""#)), "{name}: {option}");
@@ -150,4 +162,49 @@ fn queue_needs_access_to_its_channel() {
          DLOCK.CANCEL k b => 1",
     );
     conn.expect_lock("k", &["a"], &[]);
+}
+
+#[test]
+fn counted_commands_name_all_their_keys_and_nothing_else() {
+    let (_server, mut conn) = start();
+    for (name, args, _) in COUNTED {
+        let info = conn.call(&format!("COMMAND INFO {name}"));
+        let [_, arity, flags, _, _, _, _, _, key_specs, ..] = info.items()[0].items() else {
+            panic!("{info:?}")
+        };
+        assert_eq!(*arity, -3 - args.split(' ').count() as i64, "{name}");
+        assert!(has(flags, "write") && has(flags, "movablekeys"), "{name}");
+        assert_eq!(has(flags, "denyoom"), name == "dlock.macquire", "{name}");
+        let [spec] = key_specs.items() else { panic!("{key_specs:?}") };
+        assert!(has(spec.field("flags"), "RW"));
+        assert_eq!(*spec.field("find_keys").field("type"), "keynum");
+        conn.expect(&format!(
+            "COMMAND GETKEYS {name} 1 x {args} => [x]
+             COMMAND GETKEYS {name} 3 x y z {args} => [x,y,z]
+             COMMAND GETKEYS {name} 9 x {args} => -ERR
+             COMMAND GETKEYS {name} -1 x {args} => -ERR
+             COMMAND GETKEYS {name} many x {args} => -ERR
+             COMMAND GETKEYS {name} => -ERR"
+        ));
+    }
+}
+
+#[test]
+fn a_user_needs_every_key_and_the_channel() {
+    let (server, mut conn) = start();
+    let mut worker = user(&server, "~x ~y %R~read +@all &mine");
+    for (name, args, _) in COUNTED {
+        for keys in ["3 z x y", "3 x z y", "3 x y z", "2 x read"] {
+            worker.expect(&format!("{name} {keys} {args} => -NOPERM"));
+            let script = format!("{name} {keys} {args}");
+            assert!(worker.script(&[&script])[0].code().is_some(), "{script}");
+        }
+    }
+    worker.expect("DLOCK.MACQUIRE 2 x y a 600000 QUEUE 600000 theirs => -NOPERM");
+    conn.expect("DBSIZE => 0");
+    worker.expect(
+        "DLOCK.MACQUIRE 2 x y a 600000 QUEUE 600000 mine => token
+         DLOCK.MRENEW 2 x y a 700000 => 700000
+         DLOCK.MRELEASE 2 x y a => [0,0]",
+    );
 }

@@ -14,9 +14,15 @@ const TOKENS: std::ops::Range<i64> = 1_000_000_000_000_000..1 << 53;
 /// | `token` | a fencing token |
 /// | `null` | null |
 /// | `-HELD` | an error with that code |
+/// | `[0,null]` | an array, with a pattern for each entry |
 /// | anything else | that string |
 #[track_caller]
 pub fn assert_reply(reply: &Reply, pattern: &str, context: &str) {
+    if let (Reply::Array(items), Some(list)) = (reply, pattern.strip_prefix('[')) {
+        let patterns: Vec<_> = list.trim_end_matches(']').split(',').collect();
+        assert_eq!(items.len(), patterns.len(), "{context}: expected {pattern}, got {reply:?}");
+        return items.iter().zip(patterns).for_each(|(item, it)| assert_reply(item, it, context));
+    }
     let (low, high) = pattern.split_once("..").unwrap_or((pattern, pattern));
     let fits = match (reply, low.parse(), high.parse()) {
         (Reply::Int(number), Ok(low), Ok(high)) => (low..=high).contains(number),
@@ -165,6 +171,19 @@ fn info_list(conn: &mut Conn, key: &str, list: &str) -> Vec<Reply> {
         Reply::Null => Vec::new(),
         info => info.field(list).items().to_vec(),
     }
+}
+
+/// The `weight` of each of a lock's `holders` or `waiters`, ordered by owner.
+#[track_caller]
+pub fn weights(conn: &mut Conn, key: &str, list: &str) -> Vec<i64> {
+    let mut entries = info_list(conn, key, list);
+    entries.sort_by_key(|entry| entry.field("owner").text());
+    entries.iter().map(|entry| entry.field("weight").int()).collect()
+}
+
+/// `numkeys` and the keys `k0`, `k1` and so on.
+pub fn counted_keys(count: usize) -> String {
+    (0..count).fold(count.to_string(), |text, key| text + &format!(" k{key}"))
 }
 
 /// A server and a connection to it.

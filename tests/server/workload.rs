@@ -14,7 +14,9 @@ fn command(rng: &mut Rng) -> String {
     let [lease, time] = [(); 2].map(|()| TIMES[rng.usize(..TIMES.len())]);
     let mut pick = |choices: &[&str]| choices[rng.usize(..choices.len())].to_owned();
     let acquire = [
-        pick(&["", "SHARED", "SHARED", "SHARED LIMIT 2"]),
+        pick(&["", "SHARED", "SHARED", "SHARED LIMIT 2", "SHARED LIMIT 3 WEIGHT 2"]),
+        pick(&["", "", "", "KEEP 5"]),
+        pick(&["", "", "", "", "MINHOLD 10"]),
         pick(&["", "", "IDEMPOTENT"]),
         pick(&["", "", &format!("QUEUE {time} ch")]),
         pick(&["", "", "MAXHOLD 20", "MAXHOLD 900000", "MAXHOLD 900000 AUTORENEW"]),
@@ -31,11 +33,16 @@ fn command(rng: &mut Rng) -> String {
         &format!("MOVE k{key} {}", other % 2),
         "SWAPDB 0 1",
     ]);
+    let both = format!("2 k{key} k{other}");
     match rng.u8(..100) {
-        0..40 => format!("DLOCK.ACQUIRE k{key} o{owner} {lease} {}", acquire.join(" ")),
+        0..10 => format!("DLOCK.MACQUIRE {both} o{owner} {lease} {}", acquire.join(" ")),
+        10..38 => format!("DLOCK.ACQUIRE k{key} o{owner} {lease} {}", acquire.join(" ")),
+        38..40 => format!("DLOCK.DOWNGRADE k{key} o{owner}"),
         40..50 => format!("DLOCK.REENTER k{key} o{owner} {reenter}"),
-        50..60 => format!("DLOCK.RENEW k{key} o{owner} {lease} {renew}"),
-        60..90 => format!("DLOCK.RELEASE k{key} o{owner} {release}"),
+        50..53 => format!("DLOCK.MRENEW {both} o{owner} {lease} {renew}"),
+        53..60 => format!("DLOCK.RENEW k{key} o{owner} {lease} {renew}"),
+        60..68 => format!("DLOCK.MRELEASE {both} o{owner} {release}"),
+        68..90 => format!("DLOCK.RELEASE k{key} o{owner} {release}"),
         90..95 => format!("DLOCK.CANCEL k{key} o{owner}"),
         _ => overriding,
     }
@@ -77,7 +84,7 @@ fn holds(conn: &mut Conn) -> Vec<(String, i64)> {
             continue;
         }
         for hold in info.field("holders").items() {
-            let fields = ["owner", "token", "depth"].map(|name| hold.field(name));
+            let fields = ["owner", "token", "depth", "weight"].map(|name| hold.field(name));
             let words = format!("k{key}@{db} {:?} {fields:?}", info.field("mode"));
             all.push((words, hold.field("ttl_ms").int()));
         }
