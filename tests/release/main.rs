@@ -12,6 +12,7 @@ mod shared {
     pub mod support;
 }
 
+mod formats;
 mod upgrade;
 
 use dlock_harness::{Builder, Conn, Server, wait_until};
