@@ -8,7 +8,7 @@
 use super::transaction::Transaction;
 use crate::limits::DEADLOCK_SEARCH_STEPS;
 use crate::request::{Acquire, Terms};
-use crate::{Lock, Mode, Name, Token, Waiter, WaiterId};
+use crate::{Hold, Lock, Mode, Name, Token, Waiter, WaiterId};
 use std::collections::BTreeSet;
 
 pub(super) struct Search<'a, 't, 'k> {
@@ -145,19 +145,28 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
     }
 
     fn follow_holds(&mut self, lock: &Lock, blocks: impl Fn(u64) -> bool) -> Result<(), Stop> {
-        let (engine, now) = (&*self.transaction.engine, self.transaction.now.time);
-        for hold in lock.holds_in_any_order() {
+        // Only a hold that somebody has named leads anywhere, so the shorter list will do.
+        let (holding, named) = (self.holding, self.transaction.engine.queues.held_tokens());
+        let is_shorter = holding.len() + named.len() < lock.hold_count();
+        let mut visit = |hold: Option<Hold>| {
             self.step()?;
-            if !hold.is_live(now) || !blocks(hold.weight) {
-                continue;
-            }
-            if self.holding.binary_search(&hold.token).is_ok() {
-                return Err(Stop::Reached);
-            }
-            for id in engine.queues.holding(hold.token) {
-                self.step()?;
-                self.reach(id);
-            }
+            let now = self.transaction.now.time;
+            let hold = hold.filter(|hold| hold.is_live(now) && blocks(hold.weight));
+            hold.map_or(Ok(()), |hold| self.follow_token(hold.token))
+        };
+        match lock.by_token().filter(|_| is_shorter) {
+            Some(find) => holding.iter().copied().chain(named).map(find).try_for_each(&mut visit),
+            None => lock.holds_in_any_order().map(Some).try_for_each(&mut visit),
+        }
+    }
+
+    fn follow_token(&mut self, token: Token) -> Result<(), Stop> {
+        if self.holding.binary_search(&token).is_ok() {
+            return Err(Stop::Reached);
+        }
+        for id in self.transaction.engine.queues.holding(token) {
+            self.step()?;
+            self.reach(id);
         }
         Ok(())
     }

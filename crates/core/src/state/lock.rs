@@ -31,6 +31,8 @@ struct Many {
     name: OwnedName,
     by_owner: BTreeMap<Arc<[u8]>, Hold>,
     by_end: BTreeSet<(Time, Token, Arc<[u8]>)>,
+    /// Only once it has been crowded. It spares the search for deadlocks a walk over every hold.
+    by_token: Option<BTreeSet<(Token, Arc<[u8]>)>>,
     owner_bytes: usize,
     /// Of all the holds. It has room for any that a stored record may bring.
     weight: u128,
@@ -128,6 +130,17 @@ impl Lock {
             .chain(many.into_iter().flat_map(|many| many.by_owner.values().copied()))
     }
 
+    /// A way to find a hold by its token, if the lock is crowded enough to have one.
+    pub(crate) fn by_token(&self) -> Option<impl Fn(Token) -> Option<Hold>> {
+        let many = self.split().1?;
+        let by_token = many.by_token.as_ref()?;
+        Some(|token| {
+            let (_, owner) =
+                by_token.range((token, Arc::default())..).next().filter(|it| it.0 == token)?;
+            Some(many.by_owner[owner])
+        })
+    }
+
     /// The holds that take room at `now`, as they will be once those that have run out are dealt with.
     pub(crate) fn holds_at(&self, now: Time) -> impl Iterator<Item = (&[u8], Hold)> {
         let (one, many) = self.split();
@@ -185,9 +198,10 @@ impl Lock {
             }
             Holders::One(one) => {
                 assert_eq!(one.mode, Mode::Shared, "a second holder of an exclusive lock");
-                let (by_owner, by_end, owner_bytes, weight) = Default::default();
+                let (by_owner, by_end, by_token, owner_bytes, weight) = Default::default();
                 let (name, minimums_end) = (one.name().into(), Time::AT_ONCE);
-                let mut many = Many { name, by_owner, by_end, owner_bytes, weight, minimums_end };
+                let mut many =
+                    Many { name, by_owner, by_end, by_token, owner_bytes, weight, minimums_end };
                 many.put(one.owner(), one.hold());
                 many.put(owner, hold);
                 self.0 = Holders::Many(Box::new(many));
@@ -273,6 +287,8 @@ impl One {
 }
 
 impl Many {
+    const CROWD: usize = 256;
+
     fn put(&mut self, owner: &[u8], hold: Hold) {
         let owner = self.remove(owner).unwrap_or_else(|| owner.into());
         self.owner_bytes += owner.len();
@@ -281,13 +297,22 @@ impl Many {
             self.minimums_end = self.minimums_end.max(hold.granted_at.plus_ms(hold.minimum));
         }
         self.by_end.insert((hold.ends_at, hold.token, owner.clone()));
+        if let Some(by_token) = &mut self.by_token {
+            by_token.insert((hold.token, owner.clone()));
+        }
         self.by_owner.insert(owner, hold);
+        if self.by_token.is_none() && self.by_owner.len() > Self::CROWD {
+            self.by_token = Some(self.by_end.iter().map(|it| (it.1, it.2.clone())).collect());
+        }
     }
 
     fn remove(&mut self, owner: &[u8]) -> Option<Arc<[u8]>> {
         let (owner, hold) = self.by_owner.remove_entry(owner)?;
         self.owner_bytes -= owner.len();
         self.weight -= u128::from(hold.weight);
+        if let Some(by_token) = &mut self.by_token {
+            by_token.remove(&(hold.token, owner.clone()));
+        }
         self.by_end.take(&(hold.ends_at, hold.token, owner)).map(|(_, _, owner)| owner)
     }
 }

@@ -138,6 +138,11 @@ impl Queues {
         self.by_holding.range((token, WaiterId(0))..(token + 1, WaiterId(0))).map(|&(_, id)| id)
     }
 
+    /// Every token that a waiter has named in `HOLDING`, perhaps more than once.
+    pub fn held_tokens(&self) -> impl ExactSizeIterator<Item = Token> {
+        self.by_holding.iter().map(|&(token, _)| token)
+    }
+
     /// The lock that was last seen under a name that has a queue. It may have gone since.
     pub fn last_seen(&self, name: Name<'_>) -> Option<LockId> {
         let (lock, epoch) = self.by_name.get(name)?.seen;

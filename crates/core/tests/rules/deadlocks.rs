@@ -173,3 +173,18 @@ fn a_long_cycle_is_found_until_the_search_runs_out_of_steps() {
     assert_eq!(ring_of(DEADLOCK_SEARCH_STEPS / 3), "DEADLOCK");
     assert_eq!(ring_of(DEADLOCK_SEARCH_STEPS / 2), "waiting");
 }
+
+#[test]
+fn a_cycle_is_found_among_more_readers_than_the_search_has_steps() {
+    let mut host = Host::new();
+    let mut token = |line: &str| host.call(1, line)["token ".len()..].to_owned();
+    let readers: Vec<_> = (0..2 * DEADLOCK_SEARCH_STEPS)
+        .map(|it| token(&format!("ACQUIRE a r{it:05} 1000 SHARED")))
+        .collect();
+    let (last, writer) = (&readers[readers.len() - 1], token("ACQUIRE b w 1000"));
+    assert_eq!(host.call(1, &format!("ACQUIRE b r 1000 QUEUE 1000 c HOLDING 1 {last}")), "waiting");
+    let closing = format!("ACQUIRE a w 1000 QUEUE 1000 c HOLDING 1 {writer}");
+    assert_eq!(host.call(1, &closing), "DEADLOCK");
+    host.call(1, &format!("RELEASE a r{:05}", readers.len() - 1));
+    assert_eq!(host.call(1, &closing), "waiting");
+}
