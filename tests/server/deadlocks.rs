@@ -10,8 +10,8 @@ fn the_request_that_would_close_a_cycle_is_refused_and_the_others_wait_on() {
         let tokens: Vec<_> = (0..length)
             .map(|n| conn.token(&format!("DLOCK.ACQUIRE k{n} held{n} 600000")))
             .collect();
-        for n in 1..length {
-            let holding = format!("HOLDING 1 {}", tokens[n]);
+        for (n, token) in tokens.iter().enumerate().skip(1) {
+            let holding = format!("HOLDING 1 {token}");
             conn.expect(&format!(
                 "DLOCK.ACQUIRE k{} o{n} 600000 QUEUE 600000 ch {holding} => null",
                 n - 1
@@ -115,4 +115,17 @@ fn the_same_names_in_another_database_make_no_cycle() {
          DLOCK.ACQUIRE x b 600000 => token
          DLOCK.ACQUIRE x a 1000 WAIT 1 HOLDING 1 {a} => null"
     ));
+}
+
+#[test]
+fn a_cycle_that_is_too_long_to_search_ends_by_the_time_limit() {
+    const LENGTH: usize = 12_000;
+    let (_server, mut conn) = start();
+    let tokens = conn.pipeline((0..LENGTH).map(|n| format!("DLOCK.ACQUIRE k{n} held 600000")));
+    let wait = |n: usize, how: &str| {
+        format!("DLOCK.ACQUIRE k{} next 1000 {how} HOLDING 1 {}", (n + 1) % LENGTH, tokens[n].int())
+    };
+    let replies = conn.pipeline((1..LENGTH).map(|n| wait(n, "QUEUE 600000 ch")));
+    assert!(replies.iter().all(|reply| reply.is_null()));
+    conn.expect(&format!("{} => null", wait(0, "WAIT 1")));
 }

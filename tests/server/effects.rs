@@ -94,3 +94,18 @@ fn the_log_warns_of_a_default_user_that_cannot_replay_the_aof() {
         server.log().lines().any(|line| line.contains("<dlock>") && line.contains("default user"))
     });
 }
+
+#[test]
+fn grants_of_several_keys_survive_kill_9_with_the_default_user_off() {
+    let mut server = with_own_user().config(DEFAULT_USER_OFF).start();
+    let mut conn = log_in(&server);
+    conn.expect(
+        "DLOCK.MACQUIRE 2 v w a 600000 => token
+         DLOCK.MACQUIRE 3 u v w b 600000 QUEUE 600000 ch => null
+         DLOCK.MRELEASE 2 v w a => [0,0]
+         DLOCK.MACQUIRE 2 x y a 50 MINHOLD 100 => token
+         DLOCK.MACQUIRE 3 x y z b 600000 WAIT 600000 => token",
+    );
+    server.restart();
+    log_in(&server).expect("DLOCK.MRENEW 6 u v w x y z b 700000 => 700000");
+}

@@ -76,3 +76,17 @@ fn a_shared_hold_keeps_only_its_weight_and_a_resent_release_succeeds() {
          DLOCK.ACQUIRE k b 600000 SHARED LIMIT 3 => token"
     ));
 }
+
+#[test]
+fn kept_room_ends_by_itself_after_a_rename_or_a_load() {
+    let (_server, mut conn) = start();
+    for (line, key) in [("RENAME k new", "new"), ("DEBUG RELOAD", "k")] {
+        let start = Instant::now();
+        let replies =
+            conn.pipeline(["DLOCK.ACQUIRE k a 600000 MINHOLD 1000", "DLOCK.RELEASE k a", line]);
+        assert_eq!(replies[2], "OK");
+        conn.wait_until_gone(key);
+        // A load goes by the wall clock, which may differ a little.
+        assert!(start.elapsed() >= Duration::from_millis(990));
+    }
+}

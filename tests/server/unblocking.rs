@@ -41,3 +41,19 @@ fn it_does_not_take_away_a_grant_that_is_on_its_way() {
     let token = waiter.expect_reply("token").int();
     waiter.expect(&format!("DLOCK.RELEASE k b TOKEN {token} => 0"));
 }
+
+#[test]
+fn it_ends_a_wait_for_several_keys_on_all_of_them() {
+    let (server, mut conn) = start();
+    conn.token("DLOCK.ACQUIRE y a 600000");
+    let mut waiter = server.conn();
+    let id = waiter.call("CLIENT ID").int();
+    let mut waiter = block(&server, waiter, "DLOCK.MACQUIRE 2 x y b 600000 WAIT 600000");
+    if conn.call(&format!("CLIENT UNBLOCK {id}")) == 1 {
+        waiter.expect_reply("null");
+        conn.expect("DLOCK.ACQUIRE x c 1000 WAIT 600000 => token");
+        conn.expect_lock("y", &["a"], &[]);
+    } else {
+        conn.expect_lock("x", &[], &["b"]);
+    }
+}
