@@ -11,9 +11,14 @@ pub struct Cluster {
 
 impl Cluster {
     /// Starts `shards` primaries with even shares of the slots, and a replica for each if asked.
-    pub fn start(mut builder: Builder, shards: usize, with_replicas: bool) -> Self {
+    pub fn start(builder: Builder, shards: usize, with_replicas: bool) -> Self {
+        Self::replicated(builder, shards, with_replicas.into())
+    }
+
+    /// The same, with `replicas` replicas for each primary.
+    pub fn replicated(mut builder: Builder, shards: usize, replicas: usize) -> Self {
         builder.cluster = true;
-        let count = if with_replicas { shards * 2 } else { shards };
+        let count = shards * (1 + replicas);
         let cluster = Self { nodes: (0..count).map(|_| builder.clone().start()).collect() };
         for (index, node) in cluster.nodes.iter().enumerate() {
             let mut conn = node.conn();
@@ -27,20 +32,20 @@ impl Cluster {
             }
         }
         for (index, replica) in cluster.nodes.iter().enumerate().skip(shards) {
-            let order = format!("CLUSTER REPLICATE {}", cluster.id(index - shards));
+            let order = format!("CLUSTER REPLICATE {}", cluster.id(index % shards));
             wait_until("the replica to meet its primary", || replica.conn().call(&order) == "OK");
             replica.wait_for_link();
         }
         // Gossip marks a node as a replica before it says whose, and until then its primary
         // ignores its `CLUSTER FAILOVER`.
-        let replicas: Vec<_> =
-            (0..count - shards).map(|primary| format!("slave {}", cluster.id(primary))).collect();
+        let marks: Vec<_> =
+            (0..shards).map(|primary| format!("slave {}", cluster.id(primary))).collect();
         for mut conn in cluster.nodes.iter().map(Server::conn) {
             wait_until("every node to know its peers", || {
                 let view = conn.call("CLUSTER NODES").text();
                 view.lines().count() == count
                     && !view.contains("handshake")
-                    && replicas.iter().all(|replica| view.contains(replica))
+                    && marks.iter().all(|mark| view.matches(mark).count() == replicas)
             });
         }
         cluster.wait_until_up();

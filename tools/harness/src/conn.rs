@@ -1,8 +1,9 @@
 //! One bare connection: no retries, no redirects, nothing sent unasked.
 
 use crate::{PATIENCE, Reply};
+use socket2::{Domain, Socket, Type};
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 /// Methods that take a `line` split it at white space. Those without `try_` panic on I/O errors.
@@ -13,7 +14,20 @@ pub struct Conn {
 
 impl Conn {
     pub fn open(port: u16) -> io::Result<Self> {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+        Self::over(TcpStream::connect((Ipv4Addr::LOCALHOST, port))?)
+    }
+
+    /// Connects from another loopback address, by which a firewall can tell clients apart.
+    pub fn open_from(source: Ipv4Addr, port: u16, timeout: Duration) -> io::Result<Self> {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+        socket.bind(&SocketAddr::from((source, 0)).into())?;
+        socket.connect_timeout(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into(), timeout)?;
+        let conn = Self::over(socket.into())?;
+        conn.set_timeout(timeout)?;
+        Ok(conn)
+    }
+
+    fn over(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         let conn = Self { stream, parser: redis::Parser::new() };
         conn.set_timeout(PATIENCE)?;

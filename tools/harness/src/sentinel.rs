@@ -1,6 +1,6 @@
 //! Three Sentinels that watch one primary.
 
-use crate::{Server, wait_until};
+use crate::{Builder, Server, wait_until};
 
 pub struct Sentinels {
     pub nodes: Vec<Server>,
@@ -12,8 +12,18 @@ impl Sentinels {
 
     /// Returns once the Sentinels know each other and `replicas` replicas.
     pub fn watch(primary: &Server, replicas: usize, down_after_ms: u64) -> Self {
+        Self::watch_with(Server::builder(), primary, replicas, down_after_ms)
+    }
+
+    /// The same, with Sentinels that start from `builder`.
+    pub fn watch_with(
+        builder: Builder,
+        primary: &Server,
+        replicas: usize,
+        down_after_ms: u64,
+    ) -> Self {
         let name = Self::SERVICE;
-        let mut builder = Server::builder()
+        let mut builder = builder
             .without_module()
             .config(&format!("sentinel monitor {name} 127.0.0.1 {} 2", primary.port()))
             .config(&format!("sentinel down-after-milliseconds {name} {down_after_ms}"))

@@ -5,6 +5,7 @@ use crate::{Conn, wait_for, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::fs::{self, File};
+use std::net::Ipv4Addr;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -42,6 +43,11 @@ fn words(variable: &str) -> Vec<String> {
     env::var(variable).unwrap_or_default().split_whitespace().map(String::from).collect()
 }
 
+fn source_of(port: u16) -> Ipv4Addr {
+    let [high, low] = port.to_be_bytes();
+    Ipv4Addr::new(127, 1, high, low)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flavor {
     /// With the major and minor version.
@@ -56,6 +62,7 @@ pub struct Builder {
     config: String,
     files: Vec<(PathBuf, Vec<u8>)>,
     module: bool,
+    own_source: bool,
     clock_shift_ms: Option<i64>,
     pub(crate) sentinel: bool,
     pub(crate) cluster: bool,
@@ -82,6 +89,12 @@ impl Builder {
 
     pub fn without_module(mut self) -> Self {
         self.module = false;
+        self
+    }
+
+    /// Dials out from [`Server::source`], by which a firewall can tell servers apart. Linux only.
+    pub fn own_source(mut self) -> Self {
+        self.own_source = true;
         self
     }
 
@@ -120,6 +133,16 @@ impl Builder {
         if self.cluster {
             config += &format!("cluster-enabled yes\ncluster-port {}\n", ports[1].number);
         }
+        if self.own_source {
+            config += &format!("bind-source-addr {}\n", source_of(ports[0].number));
+            // It would admit only 127.0.0.1. The server still listens on loopback alone.
+            config += "protected-mode no\n";
+            // Peers would otherwise dial the source address, where nothing listens.
+            config += match self.sentinel {
+                true => "sentinel announce-ip 127.0.0.1\n",
+                false => "replica-announce-ip 127.0.0.1\ncluster-announce-ip 127.0.0.1\n",
+            };
+        }
         if self.module {
             config += &format!("loadmodule {:?}\nnotify-keyspace-events KEd\n", module_path());
         }
@@ -153,6 +176,7 @@ impl Server {
             config: String::new(),
             files: Vec::new(),
             module: true,
+            own_source: false,
             clock_shift_ms: None,
             sentinel: false,
             cluster: false,
@@ -169,8 +193,13 @@ impl Server {
         self.ports[0].number
     }
 
-    pub(crate) fn bus_port(&self) -> u16 {
+    pub fn bus_port(&self) -> u16 {
         self.ports[1].number
+    }
+
+    /// Where its connections come from, if it was started with [`Builder::own_source`].
+    pub fn source(&self) -> Ipv4Addr {
+        source_of(self.port())
     }
 
     pub fn url(&self) -> String {
