@@ -94,6 +94,7 @@ bench: setup module ## Measure DLOCK beside other locks; ARGS=--help lists the o
 	$(CARGO) run --release --locked -p dlock-bench -- $(ARGS)
 
 faults: setup module ## Inject faults under load and check the history: DURATION=4m SEED=n
+	@scripts/setup.sh partitions
 	$(CARGO) build --release --locked -p dlock-clockshim
 	$(CARGO) run --release --locked -p dlock-faults -- \
 	  $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(ARGS)

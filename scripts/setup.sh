@@ -36,6 +36,13 @@ for name in "$@"; do
       need nodejs command -v node
       need npm command -v npm
       ;;
+    partitions)
+      # Only root on Linux can make them. For anyone else the fault suite skips them.
+      if [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ]; then
+        need iproute2 command -v ip
+        need nftables command -v nft
+      fi
+      ;;
     ps) need procps command -v ps ;;
     redis-cli) need redis-tools command -v redis-cli ;;
     *) need "$name" command -v "$name" ;;

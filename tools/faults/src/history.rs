@@ -68,14 +68,23 @@ pub enum Outcome {
     Unexpected(String),
 }
 
+/// Who answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// With its port.
+    Server(u16),
+    /// The Rust client, for whichever servers it asked.
+    Library,
+    Counter,
+}
+
 /// One attempt. A resend is another operation of the same owner.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Op {
     pub lock: &'static str,
     /// Names one acquisition.
     pub owner: u64,
-    /// The server's port; `None` for the counter.
-    pub port: Option<u16>,
+    pub place: Place,
     pub sent: Moment,
     /// For `QUEUE`, when the outcome was published.
     pub answered: Moment,
@@ -102,10 +111,12 @@ pub struct History {
 
 impl fmt::Display for Op {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { lock, owner, call, outcome, .. } = self;
+        let Self { lock, owner, place, call, outcome, .. } = self;
         let (sent, answered) = (self.sent.as_secs_f64(), self.answered.as_secs_f64());
-        let place = self.port.map_or("counter".into(), |port| format!("port {port}"));
-        write!(out, "{sent:.6} {answered:.6} {lock} owner {owner} {place} {call:?} -> {outcome:?}")
+        write!(
+            out,
+            "{sent:.6} {answered:.6} {lock} owner {owner} {place:?} {call:?} -> {outcome:?}"
+        )
     }
 }
 

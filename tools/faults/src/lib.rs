@@ -1,11 +1,15 @@
 //! The fault suite. Clients contend for locks on real servers while faults are injected, and a
-//! checker that knows only the recorded history judges the result. See docs/guarantees.md.
+//! checker that knows only the recorded history judges the result. See docs/faults.md.
 
 mod check;
 mod deployment;
 mod faults;
 mod history;
 mod limits;
+mod network;
+mod pauses;
+mod probe;
+mod renewal_race;
 mod report;
 mod run;
 mod tally;
@@ -13,6 +17,9 @@ mod workload;
 
 pub use deployment::Topology;
 pub use faults::Fault;
+pub use network::Network;
+pub use pauses::PauseTable;
+pub use renewal_race::Race;
 pub use report::Report;
 pub use run::{Plan, Subject};
 pub use tally::Tally;

@@ -2,24 +2,28 @@
 
 use std::time::Duration;
 
-/// No client asks for more.
-pub const LONGEST_LEASE: Duration = Duration::from_millis(1_500);
+/// Without confirmed holds, no client asks for more.
+pub const SHORT_LEASE: Duration = Duration::from_millis(1_500);
 
-/// How long an old primary may go on after a promotion before the suite demotes it.
-pub const SPLIT_BRAIN: Duration = Duration::from_millis(700);
+/// Only with confirmed holds. It outlasts the detection of a failure and the grace together.
+pub const LONG_LEASE: Duration = Duration::from_millis(8_000);
 
-/// The failover and restart grace. What it has beyond the two above is for a stalled machine.
+/// The failover grace. What it has beyond a short lease is for an old primary that still writes.
 pub const GRACE: Duration = Duration::from_millis(4_000);
 
-/// Sentinel's `down-after-milliseconds` and the `cluster-node-timeout`. It outlasts every lease,
+/// Sentinel's `down-after-milliseconds` and the `cluster-node-timeout`. It outlasts a short lease,
 /// so that a frozen primary cannot wake up and end a hold that its successor has renewed.
 pub const FAILURE_DETECTION: Duration = Duration::from_millis(2_000);
 
-/// Time without any fault after which a waiter counts as stranded. The grace and the longest
-/// queue of the workload together take less.
+/// Less than the clients wait for a reply, so that they see it run out.
+pub const CONFIRM_TIMEOUT: Duration = Duration::from_millis(800);
+
+/// Time without any fault after which a waiter counts as stranded. The longest grace and the
+/// longest queue of the workload together take less.
 pub const STRANDED_AFTER: Duration = Duration::from_secs(15);
 
 const _: () = {
-    assert!(GRACE.as_millis() > LONGEST_LEASE.as_millis() + SPLIT_BRAIN.as_millis());
-    assert!(FAILURE_DETECTION.as_millis() > LONGEST_LEASE.as_millis());
+    assert!(GRACE.as_millis() > SHORT_LEASE.as_millis() + FAILURE_DETECTION.as_millis());
+    assert!(FAILURE_DETECTION.as_millis() > SHORT_LEASE.as_millis());
+    assert!(LONG_LEASE.as_millis() > GRACE.as_millis() + FAILURE_DETECTION.as_millis());
 };

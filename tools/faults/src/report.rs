@@ -2,7 +2,9 @@
 
 use crate::check::{Rule, Violation};
 use crate::deployment::Deployment;
+use crate::faults::Fault;
 use crate::history::{History, Outage};
+use crate::probe::Pause;
 use crate::run::{Plan, Subject};
 use crate::tally::Tally;
 use dlock_harness::{Flavor, project_root};
@@ -21,6 +23,7 @@ pub struct Report {
     pub(crate) took: Duration,
     pub tally: Tally,
     pub(crate) outages: Vec<Outage>,
+    pub(crate) pauses: Vec<(Fault, Pause)>,
     pub(crate) violations: Vec<Violation>,
     /// Crashes, and reasons why the run proves nothing.
     pub(crate) mishaps: Vec<String>,
@@ -32,7 +35,8 @@ impl Report {
         self.mishaps.is_empty()
             && match self.plan.subject {
                 Subject::Dlock => self.violations.is_empty(),
-                Subject::NoGrace | Subject::SetNx => self.count(Rule::Overlap) > 0,
+                Subject::Yardstick => true,
+                _ => self.count(Rule::Overlap) > 0,
             }
     }
 
@@ -76,9 +80,9 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { plan: Plan { subject, topology, seed, .. }, server, took, tally, .. } = self;
         let verdict = if self.passed() { "ok" } else { "FAILED" };
-        let role = if *subject == Subject::Dlock { "" } else { "control " };
+        let role = if Subject::CONTROLS.contains(subject) { "control " } else { "" };
         write!(out, "{verdict}: {role}{subject:?} on {topology:?}, {server:?}, seed {seed}: ")?;
-        write!(out, "{took:.0?}, {} faults, {} operations, ", tally.faults, tally.operations)?;
+        write!(out, "{took:.0?}, {tally}, ")?;
         writeln!(out, "{} violations", self.violations.len())?;
         for rule in self.violations.iter().map(|found| found.rule).collect::<BTreeSet<_>>() {
             writeln!(out, "  {} of {rule:?}", self.count(rule))?;

@@ -3,13 +3,17 @@
 use crate::check::{Rule, check};
 use crate::deployment::Topology;
 use crate::faults::{Fault, Injector};
-use crate::history::{History, Outage};
-use crate::limits::GRACE;
+use crate::history::History;
+use crate::limits::{CONFIRM_TIMEOUT, GRACE, LONG_LEASE, SHORT_LEASE};
+use crate::network::Network;
 use crate::report::Report;
 use crate::tally::Tally;
-use crate::workload::{Protocol, Workload};
+use crate::workload::{Protocol, Style, Workload};
+use dlock_harness::Server;
 use fastrand::Rng;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, Instant};
 
 /// A control that has shown no overlap after this many runs has failed.
@@ -20,72 +24,113 @@ pub enum Subject {
     Dlock,
     /// A control: DLOCK with both graces off.
     NoGrace,
+    /// A control: the leases of a confirmed topology, with the confirmation off.
+    NoConfirmation,
     /// A control: `SET NX PX`, with scripts to renew and release.
     SetNx,
+    /// The same lock, run only for its pauses.
+    Yardstick,
+}
+
+impl Subject {
+    pub const CONTROLS: [Self; 3] = [Self::SetNx, Self::NoGrace, Self::NoConfirmation];
+
+    fn protocol(self) -> Protocol {
+        match self {
+            Self::SetNx | Self::Yardstick => Protocol::SetNx,
+            _ => Protocol::Dlock,
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Plan {
     pub subject: Subject,
     pub topology: Topology,
-    /// Those that the topology allows come in shuffled rounds.
+    /// The binary.
+    pub server: PathBuf,
+    /// Those that the topology allows come in shuffled rounds. Partitions need the privilege.
     pub faults: Vec<Fault>,
     /// The first round is completed however short this is.
     pub duration: Duration,
+    /// The longest rest that is added to a client's turn.
+    pub pace: Duration,
     /// Fixes the order of the faults and each client's choices, but not their timing.
     pub seed: u64,
 }
 
 impl Plan {
-    /// Runs a lock that is known to be unsafe until the checker catches it.
-    pub fn control(subject: Subject, seed: u64) -> Report {
-        let faults = vec![Fault::ForcedFailover; 2];
-        // Under Sentinel, `min-replicas-to-write` holds the new primary up for about a lease.
-        let (topology, duration) = (Topology::Cluster, Duration::ZERO);
-        let plan = Self { subject, topology, faults, duration, seed };
-        let mut report = plan.run();
+    /// For a lock that is known to be unsafe.
+    pub fn control(subject: Subject, server: &Path, pace: Duration, seed: u64) -> Self {
+        let topology = match subject {
+            Subject::NoConfirmation => Topology::ConfirmedSentinel,
+            // Under Sentinel, `min-replicas-to-write` holds the new primary up for about a lease.
+            _ => Topology::Cluster,
+        };
+        let (server, faults) = (server.into(), vec![Fault::ForcedFailover; 2]);
+        Self { subject, topology, server, faults, duration: Duration::ZERO, pace, seed }
+    }
+
+    pub fn run_until_caught(&self) -> Report {
+        let mut report = self.run();
         for attempt in 1..CONTROL_ATTEMPTS {
             if report.count(Rule::Overlap) == 0 && report.mishaps.is_empty() {
-                report = Self { seed: seed.wrapping_add(attempt), ..plan.clone() }.run();
+                report = Self { seed: self.seed.wrapping_add(attempt), ..self.clone() }.run();
             }
         }
         report
     }
 
     pub fn run(&self) -> Report {
+        // A thread of its own, since it does not come back from a namespace.
+        let isolated = || {
+            let cuts = self.faults.iter().any(|fault| fault.is_partition());
+            self.run_in(cuts.then(|| Network::enter().expect("a network namespace")).as_ref())
+        };
+        let result = thread::scope(|scope| scope.spawn(isolated).join());
+        result.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    fn run_in(&self, network: Option<&Network>) -> Report {
         let started = Instant::now();
         let mut rng = Rng::with_seed(self.seed);
-        let (protocol, grace) = match self.subject {
-            Subject::Dlock => (Protocol::Dlock, Some(GRACE)),
-            Subject::NoGrace => (Protocol::Dlock, Some(Duration::ZERO)),
-            Subject::SetNx => (Protocol::SetNx, None),
-        };
-        let mut deployment = self.topology.start(grace);
+        let host = Server::builder().binary(&self.server);
+        let host = if network.is_some() { host.own_source() } else { host };
+        let mut deployment = self.topology.start(host, self.module_settings());
         let server = deployment.servers()[0].flavor();
-        let workload = Workload::start(protocol, &deployment.directory(), &mut rng);
+        let style = Style {
+            protocol: self.subject.protocol(),
+            pace: self.pace,
+            long_leases: self.topology.is_confirmed() && self.subject != Subject::Yardstick,
+            takes_sides: network.is_some(),
+        };
+        let workload = Workload::start(style, &deployment.directory(), &mut rng);
 
-        let (mut outages, mut mishaps) = (Vec::new(), Vec::new());
-        let mut injector = Injector::new(&mut *deployment, &workload, rng.fork());
+        let mut mishaps = Vec::new();
+        let mut injector = Injector::new(&mut *deployment, &workload, network, rng.fork());
         // The harness panics when it gives up waiting, and the history up to then is the evidence.
-        let injection = AssertUnwindSafe(|| self.inject_rounds(&mut injector, rng, &mut outages));
+        let injection = AssertUnwindSafe(|| self.inject_rounds(&mut injector, rng));
         if let Err(panic) = catch_unwind(injection) {
             let cause = panic.downcast_ref::<String>().map_or("a panic", String::as_str);
-            let fault = injector.latest.map_or("the start".into(), |fault| format!("{fault:?}"));
+            let fault = injector.latest.map_or("the start".into(), |fault| fault.to_string());
             mishaps.push(format!("stuck at {:.1?}, after {fault}: {cause}", workload.now()));
         }
+        let Injector { outages, pauses, .. } = injector;
         // Also ends the waits of the clients.
+        network.inspect(|network| network.heal());
+        workload.wind_down();
         deployment.servers_mut().iter_mut().for_each(|server| server.kill());
         let history = History { ops: workload.stop(), outages };
 
         let crashed = deployment.servers().iter().filter(|server| server.crash_report().is_some());
         mishaps.extend(crashed.map(|server| format!("the server on {} crashed", server.port())));
-        let tally = Tally::of(&history);
+        let tally = Tally::of(&history, &pauses);
         if self.subject == Subject::Dlock && mishaps.is_empty() {
             mishaps.extend(tally.gaps().iter().map(|gap| format!("too few {gap}")));
         }
         let (plan, violations, took) = (self.clone(), check(&history), started.elapsed());
         let outages = history.outages.clone();
-        let report = Report { plan, server, took, tally, outages, violations, mishaps };
+        let report = Report { plan, server, took, tally, outages, pauses, violations, mishaps };
         if !report.passed() {
             report.save_evidence(&history, &*deployment).expect("saving the history and the logs");
         }
@@ -94,20 +139,42 @@ impl Plan {
         report
     }
 
+    /// `None` if the servers run without the module.
+    fn module_settings(&self) -> Option<Vec<String>> {
+        let confirms = self.topology.is_confirmed() && self.subject == Subject::Dlock;
+        // Nothing is saved, so a primary that restarts has to wait out the longest lease.
+        let (failover, restart) = match self.subject {
+            Subject::SetNx | Subject::Yardstick => return None,
+            _ if self.topology == Topology::Standalone => return Some(Vec::new()),
+            Subject::NoGrace => (Duration::ZERO, Duration::ZERO),
+            _ if self.topology.is_confirmed() => (GRACE, LONG_LEASE + SHORT_LEASE),
+            _ => (GRACE, GRACE),
+        };
+        let mut lines = vec![
+            format!("dlock.failover-grace-ms {}", failover.as_millis()),
+            format!("dlock.restart-grace-ms {}", restart.as_millis()),
+        ];
+        if confirms {
+            lines.push("dlock.confirm-replicas 1".into());
+            lines.push(format!("dlock.confirm-timeout-ms {}", CONFIRM_TIMEOUT.as_millis()));
+        }
+        Some(lines)
+    }
+
     /// The order has a generator of its own, since what a fault draws depends on timing.
-    fn inject_rounds(&self, injector: &mut Injector, mut order: Rng, outages: &mut Vec<Outage>) {
+    fn inject_rounds(&self, injector: &mut Injector, mut order: Rng) {
         let workload = injector.workload;
         let mut round = self.faults.clone();
         round.retain(|fault| fault.applies_to(self.topology, injector.deployment));
+        round.retain(|fault| self.subject != Subject::Yardstick || fault.strikes_a_shard());
         workload.await_grants();
         while !round.is_empty() {
             order.shuffle(&mut round);
             for &fault in &round {
-                if outages.len() >= round.len() && workload.now() >= self.duration {
+                if injector.outages.len() >= round.len() && workload.now() >= self.duration {
                     return;
                 }
-                outages.push(injector.inject(fault));
-                workload.await_grants();
+                injector.inject(fault);
             }
         }
     }

@@ -1,10 +1,14 @@
 //! How much happened in a run. A history in which little did proves nothing.
 
-use crate::history::{Call, History, Mode, Op, Outcome, Patience};
+use crate::faults::Fault;
+use crate::history::{Call, History, Mode, Op, Outcome, Patience, Place};
+use crate::limits::GRACE;
+use crate::probe::Pause;
 use std::collections::BTreeMap;
+use std::fmt;
 
 /// What a sound run must have seen at least once.
-const ESSENTIAL: [&str; 13] = [
+const ESSENTIAL: [&str; 14] = [
     "grants, exclusive",
     "grants, shared",
     "grants, semaphore",
@@ -12,6 +16,7 @@ const ESSENTIAL: [&str; 13] = [
     "grants by WAIT",
     "grants by QUEUE",
     "grants with AUTORENEW",
+    "grants to the Rust client",
     "re-entries",
     "renewals",
     "checks",
@@ -25,13 +30,17 @@ const LEAST_OPERATIONS_PER_FAULT: usize = 100;
 #[derive(Default)]
 pub struct Tally {
     pub faults: usize,
-    /// Lock commands that got a verdict. Redirections, lost replies and the counter are left out.
+    /// Faults in which a replica was seen to become a primary.
+    pub failovers: usize,
+    pub partitions: usize,
+    /// Lock commands that got a verdict. Redirections, lost replies, the counter and the Rust
+    /// client are left out.
     pub operations: usize,
     pub details: BTreeMap<String, usize>,
 }
 
 impl Tally {
-    pub fn of(history: &History) -> Self {
+    pub(crate) fn of(history: &History, pauses: &[(Fault, Pause)]) -> Self {
         let mut labels = BTreeMap::<_, usize>::new();
         for label in history.ops.iter().flat_map(labels_of) {
             *labels.entry(label).or_default() += 1;
@@ -42,13 +51,17 @@ impl Tally {
             *details.entry(format!("fault {}", outage.name)).or_default() += 1;
         }
         let has_verdict = |op: &&Op| !matches!(op.outcome, Outcome::Retry(_) | Outcome::NoAnswer);
-        let commands = history.ops.iter().filter(|op| op.port.is_some());
+        let commands = history.ops.iter().filter(|op| matches!(op.place, Place::Server(_)));
         let operations = commands.filter(has_verdict).count();
-        Self { faults: history.outages.len(), operations, details }
+        let failovers = pauses.iter().filter(|(_, pause)| pause.after_promotion.is_some()).count();
+        let partitions = pauses.iter().filter(|(fault, _)| fault.is_partition()).count();
+        Self { faults: history.outages.len(), failovers, partitions, operations, details }
     }
 
     pub fn add(&mut self, other: &Self) {
         self.faults += other.faults;
+        self.failovers += other.failovers;
+        self.partitions += other.partitions;
         self.operations += other.operations;
         for (label, count) in &other.details {
             *self.details.entry(label.clone()).or_default() += count;
@@ -69,8 +82,18 @@ impl Tally {
     }
 }
 
+impl fmt::Display for Tally {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { faults, failovers, partitions, operations, .. } = self;
+        write!(out, "{faults} faults ({failovers} failovers, {partitions} partitions), ")?;
+        write!(out, "{operations} operations")
+    }
+}
+
 fn labels_of(op: &Op) -> Vec<&'static str> {
     vec![match (op.call, &op.outcome) {
+        (_, Outcome::Granted(_)) if op.place == Place::Library => "grants to the Rust client",
+        _ if op.place == Place::Library => return Vec::new(),
         (Call::Acquire(request), Outcome::Granted(_)) => {
             let mode = match request.mode {
                 Mode::Exclusive => "grants, exclusive",
@@ -83,7 +106,8 @@ fn labels_of(op: &Op) -> Vec<&'static str> {
                 Patience::Queue(_) => "grants by QUEUE",
             };
             let watchdog = request.autorenew.map(|_| "grants with AUTORENEW");
-            return [mode, patience].into_iter().chain(watchdog).collect();
+            let long = (request.lease > GRACE).then_some("grants for longer than the grace");
+            return [mode, patience].into_iter().chain(watchdog).chain(long).collect();
         }
         (Call::Reenter { .. }, Outcome::Number(_)) => "re-entries",
         (Call::Renew { .. }, Outcome::Number(_)) => "renewals",
@@ -94,6 +118,7 @@ fn labels_of(op: &Op) -> Vec<&'static str> {
         (_, Outcome::NotHeld) => "holds found gone",
         (_, Outcome::NoAnswer) => "commands without an answer",
         (_, Outcome::Retry("GRACE")) => "refusals during a grace",
+        (_, Outcome::Retry("NOREPLICAS")) => "refusals for want of replicas",
         (_, Outcome::Retry("MOVED" | "ASK")) => "redirections",
         _ => return Vec::new(),
     }]
@@ -106,11 +131,11 @@ mod tests {
     #[test]
     fn a_run_counts_only_with_faults_enough_operations_and_every_kind_of_call() {
         let details = ESSENTIAL.iter().map(|label| (label.to_string(), 1)).collect();
-        let mut tally = Tally { faults: 2, operations: 200, details };
+        let mut tally = Tally { faults: 2, operations: 200, details, ..Tally::default() };
         assert_eq!(tally.gaps(), [""; 0]);
         tally.operations -= 1;
         tally.details.remove("grants by QUEUE");
         assert_eq!(tally.gaps(), ["grants by QUEUE", "operations"]);
-        assert!(Tally::of(&History::default()).gaps().contains(&"faults"));
+        assert!(Tally::of(&History::default(), &[]).gaps().contains(&"faults"));
     }
 }

@@ -1,7 +1,7 @@
 //! Small histories on both sides of each rule. Times are in milliseconds, and leases are 100.
 
 use super::{Rule, check};
-use crate::history::{Call, History, Mode, Op, Outage, Outcome, Patience, Request};
+use crate::history::{Call, History, Mode, Op, Outage, Outcome, Patience, Place, Request};
 use Mode::{Exclusive, Semaphore, Shared};
 use Outcome::{Busy, Fenced, Granted, NoAnswer, NotHeld, Number, Retry, Unexpected};
 use std::time::Duration;
@@ -17,7 +17,15 @@ const fn ms(count: u64) -> Duration {
 }
 
 fn op(owner: u64, (sent, answered): (u64, u64), call: Call, outcome: Outcome) -> Op {
-    Op { lock: "a", owner, port: None, sent: ms(sent), answered: ms(answered), call, outcome }
+    Op {
+        lock: "a",
+        owner,
+        place: Place::Counter,
+        sent: ms(sent),
+        answered: ms(answered),
+        call,
+        outcome,
+    }
 }
 
 fn request(mode: Mode) -> Request {

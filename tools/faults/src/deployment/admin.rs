@@ -4,9 +4,13 @@
 use dlock_harness::{Conn, Reply, Server, wait_for};
 
 pub fn ask(server: &Server, line: &str) -> Option<Reply> {
+    ask_port(server.port(), line)
+}
+
+pub fn ask_port(port: u16, line: &str) -> Option<Reply> {
     // A pair of quotes stands for an empty argument.
     let args = line.split_whitespace().map(|word| word.trim_matches('"'));
-    let mut conn = Conn::open(server.port()).ok()?;
+    let mut conn = Conn::open(port).ok()?;
     conn.try_send_args(args).and_then(|()| conn.try_recv()).ok()
 }
 
@@ -20,6 +24,11 @@ pub fn info_int(server: &Server, field: &str) -> u64 {
     let text = order(server, "INFO").text();
     let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
     value.and_then(|value| value.parse().ok()).unwrap_or_else(|| panic!("INFO has no {field}"))
+}
+
+/// How much of the replication stream it has.
+pub fn offset(server: &Server) -> u64 {
+    info_int(server, "master_repl_offset")
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

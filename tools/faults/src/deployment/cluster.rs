@@ -1,4 +1,4 @@
-//! Three shards with one replica each.
+//! Three shards with one or two replicas each.
 
 use super::admin::{Role, ask, order, role};
 use super::{Deployment, Failover, Shard};
@@ -11,11 +11,11 @@ const SHARDS: usize = 3;
 /// A replica gives up a manual failover after this long.
 const MANUAL_FAILOVER_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn start(builder: Builder) -> Cluster {
+pub fn start(builder: Builder, replicas: usize) -> Cluster {
     let builder = builder
         .config(&format!("cluster-node-timeout {}", FAILURE_DETECTION.as_millis()))
         .config("cluster-allow-replica-migration no");
-    Cluster::start(builder, SHARDS, true)
+    Cluster::replicated(builder, SHARDS, replicas)
 }
 
 impl Deployment for Cluster {
@@ -35,8 +35,8 @@ impl Deployment for Cluster {
                 view.lines().any(|line| line.contains(&address) && line.contains("master"))
             };
             order(node, "CLUSTER INFO").text().contains("cluster_state:ok")
-                && !view.contains("fail")
-                && view.matches("slave ").count() == SHARDS
+                && !view.replace("nofailover", "").contains("fail")
+                && view.matches("slave ").count() == self.nodes.len() - SHARDS
                 && shards.iter().all(leads)
         };
         shards.len() == SHARDS && self.nodes.iter().all(sees_them)
@@ -52,8 +52,11 @@ impl Deployment for Cluster {
 }
 
 impl Failover for Cluster {
-    /// It has no rival.
-    fn nominate(&self, _: &Shard) {}
+    fn nominate(&self, shard: &Shard) {
+        for &rival in &shard.replicas[1..] {
+            order(&self.nodes[rival], "CONFIG SET cluster-replica-no-failover yes");
+        }
+    }
 
     fn hand_over(&self, shard: &Shard) {
         promote(&self.nodes[shard.replicas[0]], "");
@@ -62,9 +65,6 @@ impl Failover for Cluster {
     fn force(&self, shard: &Shard, rng: &mut fastrand::Rng) {
         promote(&self.nodes[shard.replicas[0]], if rng.bool() { "FORCE" } else { "TAKEOVER" });
     }
-
-    /// The first message on the cluster bus does that.
-    fn depose(&self, _: &Shard) {}
 }
 
 fn promote(replica: &Server, manner: &str) {

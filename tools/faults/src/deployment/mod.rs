@@ -1,15 +1,15 @@
-//! The servers under test, in one of three shapes.
+//! The servers under test, in one of five shapes.
 
 pub mod admin;
 mod cluster;
 mod sentinel;
 mod standalone;
 
-use admin::{Role, role};
-use dlock_harness::{Cluster, Server, wait_for};
+use admin::{Role, offset, role};
+use dlock_harness::{Builder, Cluster, Server, wait_for};
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Topology {
     /// One server that syncs its AOF on every write
     Standalone,
@@ -17,24 +17,30 @@ pub enum Topology {
     Sentinel,
     /// Three shards with a replica each
     Cluster,
+    /// A primary that confirms holds with one of two replicas, and three Sentinels
+    ConfirmedSentinel,
+    /// Three shards that confirm holds with one of two replicas
+    ConfirmedCluster,
 }
 
 impl Topology {
-    /// Without a grace, not even a zero one, the servers run without the module.
-    pub(crate) fn start(self, grace: Option<Duration>) -> Box<dyn Deployment> {
-        let builder = Server::builder().clock_shift_ms(0);
-        let builder = match grace.map(|grace| grace.as_millis()) {
+    pub(crate) fn is_confirmed(self) -> bool {
+        matches!(self, Self::ConfirmedSentinel | Self::ConfirmedCluster)
+    }
+
+    /// Every process starts from `host`. Without settings, the servers run without the module.
+    pub(crate) fn start(self, host: Builder, settings: Option<Vec<String>>) -> Box<dyn Deployment> {
+        let builder = host.clone().clock_shift_ms(0);
+        let builder = match settings {
+            Some(lines) => lines.iter().fold(builder, |builder, line| builder.config(line)),
             None => builder.without_module(),
-            Some(_) if self == Self::Standalone => builder,
-            // Nothing is saved, so a primary that restarts has forgotten its holds too.
-            Some(grace) => builder
-                .config(&format!("dlock.failover-grace-ms {grace}"))
-                .config(&format!("dlock.restart-grace-ms {grace}")),
         };
         match self {
             Self::Standalone => Box::new(standalone::start(builder)),
-            Self::Sentinel => Box::new(sentinel::Watched::start(builder)),
-            Self::Cluster => Box::new(cluster::start(builder)),
+            Self::Sentinel => Box::new(sentinel::Watched::strictly(builder, host)),
+            Self::Cluster => Box::new(cluster::start(builder, 1)),
+            Self::ConfirmedSentinel => Box::new(sentinel::Watched::loosely(builder, host)),
+            Self::ConfirmedCluster => Box::new(cluster::start(builder, 2)),
         }
     }
 }
@@ -51,6 +57,14 @@ pub enum Directory {
 pub struct Shard {
     pub primary: usize,
     pub replicas: Vec<usize>,
+}
+
+impl Shard {
+    /// After a partition a link looks fine while TCP still waits to send again.
+    fn streams(&self, servers: &[Server]) -> bool {
+        let written = offset(&servers[self.primary]);
+        self.replicas.iter().all(|&replica| offset(&servers[replica]) >= written)
+    }
 }
 
 pub trait Deployment {
@@ -83,7 +97,7 @@ pub trait Deployment {
         let servers = self.servers();
         wait_for("the servers to recover", || {
             // Each look opens connections to every server.
-            std::thread::sleep(Duration::from_millis(50));
+            std::thread::sleep(Duration::from_millis(100));
             let roles: Vec<_> = servers.iter().map(role).collect();
             let having =
                 |role| (0..roles.len()).filter(|&at| roles[at] == role).collect::<Vec<_>>();
@@ -93,7 +107,8 @@ pub trait Deployment {
             };
             let shards: Vec<_> = having(Role::Primary).into_iter().map(shard).collect();
             let members: usize = shards.iter().map(|shard| 1 + shard.replicas.len()).sum();
-            (members == servers.len() && self.agrees_on(&shards)).then_some(shards)
+            let whole = members == servers.len() && self.agrees_on(&shards);
+            (whole && shards.iter().all(|shard| shard.streams(servers))).then_some(shards)
         })
     }
 }
@@ -108,7 +123,4 @@ pub trait Failover {
 
     /// The primary is not asked.
     fn force(&self, shard: &Shard, rng: &mut fastrand::Rng);
-
-    /// Bounds the time for which the old primary still takes writes.
-    fn depose(&self, shard: &Shard);
 }

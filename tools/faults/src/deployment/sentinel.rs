@@ -2,8 +2,8 @@
 
 use super::admin::{Role, ask, order, role};
 use super::{Deployment, Directory, Failover, Shard};
-use crate::limits::{FAILURE_DETECTION, SPLIT_BRAIN};
-use dlock_harness::{Builder, Reply, Sentinels, Server, wait_until};
+use crate::limits::FAILURE_DETECTION;
+use dlock_harness::{Builder, Flavor, Reply, Sentinels, Server, wait_until};
 
 const SERVICE: &str = Sentinels::SERVICE;
 
@@ -13,13 +13,31 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub fn start(builder: Builder) -> Self {
-        let builder = builder.config("min-replicas-to-write 1").config("min-replicas-max-lag 2");
+    /// A primary stops writing soon after it has lost its replicas.
+    pub fn strictly(builder: Builder, host: Builder) -> Self {
+        Self::start(
+            builder.config("min-replicas-to-write 1").config("min-replicas-max-lag 2"),
+            host,
+        )
+    }
+
+    /// Nothing stops an old primary until the Sentinels demote it, which is after the grace.
+    pub fn loosely(builder: Builder, host: Builder) -> Self {
+        let watched = Self::start(builder, host);
+        for sentinel in watched.sentinels() {
+            // Sentinel's default. It waits for four of these before it demotes a server.
+            order(sentinel, "SENTINEL DEBUG publish-period 2000");
+        }
+        watched
+    }
+
+    fn start(builder: Builder, host: Builder) -> Self {
         let mut servers = vec![builder.clone().start()];
         for _ in 0..2 {
             servers.push(builder.clone().start_replica_of(servers[0].port()));
         }
-        let sentinels = Sentinels::watch(&servers[0], 2, FAILURE_DETECTION.as_millis() as u64);
+        let sentinels =
+            Sentinels::watch_with(host, &servers[0], 2, FAILURE_DETECTION.as_millis() as u64);
         for sentinel in &sentinels.nodes {
             // A Sentinel that a busy machine stalls would otherwise do nothing for 30 s.
             order(sentinel, "SENTINEL DEBUG tilt-period 1000");
@@ -41,6 +59,16 @@ impl Watched {
 
     fn order_failover(&self) {
         order(&self.sentinels.nodes[0], &format!("SENTINEL FAILOVER {SERVICE}"));
+    }
+
+    fn order_until_promoted(&self, shard: &Shard, manner: &str) {
+        wait_until("the promotion", || {
+            // Refused while one is under way.
+            self.heir_leads(shard) || {
+                ask(&self.sentinels.nodes[0], &format!("SENTINEL FAILOVER {SERVICE} {manner}"));
+                false
+            }
+        });
     }
 
     fn heir_leads(&self, shard: &Shard) -> bool {
@@ -94,6 +122,9 @@ impl Failover for Watched {
     }
 
     fn hand_over(&self, shard: &Shard) {
+        if matches!(self.servers[shard.primary].flavor(), Flavor::Valkey(9.., _)) {
+            return self.order_until_promoted(shard, "COORDINATED");
+        }
         let port = self.servers[shard.replicas[0]].port();
         order(&self.servers[shard.primary], &format!("FAILOVER TO 127.0.0.1 {port}"));
         wait_until("the hand-over", || self.heir_leads(shard));
@@ -102,20 +133,6 @@ impl Failover for Watched {
     }
 
     fn force(&self, shard: &Shard, _: &mut fastrand::Rng) {
-        wait_until("the forced promotion", || {
-            // Refused while one is under way.
-            self.heir_leads(shard) || {
-                ask(&self.sentinels.nodes[0], &format!("SENTINEL FAILOVER {SERVICE}"));
-                false
-            }
-        });
-    }
-
-    /// As a rule `min-replicas-to-write` has stopped it by then, but only if the Sentinels were
-    /// quick to take its other replica away.
-    fn depose(&self, shard: &Shard) {
-        std::thread::sleep(SPLIT_BRAIN);
-        let port = self.servers[shard.replicas[0]].port();
-        order(&self.servers[shard.primary], &format!("REPLICAOF 127.0.0.1 {port}"));
+        self.order_until_promoted(shard, "");
     }
 }

@@ -6,7 +6,7 @@
 
 use super::Injector;
 use crate::deployment::Shard;
-use crate::limits::LONGEST_LEASE;
+use crate::limits::SHORT_LEASE;
 use std::thread::sleep;
 
 const HOUR_MS: i64 = 3_600_000;
@@ -16,7 +16,7 @@ impl Injector<'_> {
         self.server(shard.primary).shift_clock(self.clock_shift_ms - HOUR_MS);
         self.linger(500..1_500);
         self.server(shard.primary).shift_clock(self.clock_shift_ms);
-        sleep(LONGEST_LEASE);
+        sleep(SHORT_LEASE);
     }
 
     pub(super) fn step_clocks_ahead(&mut self, shard: &Shard) {
@@ -35,7 +35,7 @@ impl Injector<'_> {
         for server in self.deployment.servers() {
             server.shift_clock(self.clock_shift_ms);
         }
-        sleep(LONGEST_LEASE);
+        sleep(SHORT_LEASE);
     }
 
     /// To Redis the step can look like an hour of silence. It drops such links once a second.

@@ -3,7 +3,7 @@
 use super::Injector;
 use crate::deployment::Shard;
 use crate::deployment::admin::{ask, info_int, order};
-use crate::limits::LONGEST_LEASE;
+use crate::limits::SHORT_LEASE;
 use dlock_harness::wait_until;
 use std::thread::sleep;
 
@@ -38,6 +38,6 @@ impl Injector<'_> {
         });
         order(primary, "CONFIG SET maxmemory 0 maxmemory-policy noeviction");
         // Only this process remembers an evicted hold. A restart or a slot move has to wait.
-        sleep(LONGEST_LEASE);
+        sleep(SHORT_LEASE);
     }
 }

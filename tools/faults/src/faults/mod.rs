@@ -1,112 +1,86 @@
-//! The faults. They come one at a time, and each is undone before the next.
+//! The faults. Each is undone, and every client has had its lock again, before the next.
 
 mod clock;
+mod kinds;
 mod memory;
+mod overlap;
+mod partition;
 mod replication;
 mod resharding;
 
+pub use kinds::Fault;
+
 use crate::deployment::admin::order;
-use crate::deployment::{Deployment, Shard, Topology};
+use crate::deployment::{Deployment, Shard};
 use crate::history::Outage;
-use crate::workload::{LOCKS, SLOW_MUTEX, Workload};
-use clap::ValueEnum;
-use dlock_harness::{Cluster, Server};
+use crate::network::Network;
+use crate::probe::{Pause, Probe};
+use crate::workload::{SLOW_MUTEX, Workload};
+use dlock_harness::Server;
 use fastrand::Rng;
 use std::ops::Range;
 use std::thread::sleep;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Fault {
-    /// Holders stop for longer than their lease, then write
-    FrozenClients,
-    /// One reply in three is lost with its connection, and the command resent
-    DroppedReplies,
-    /// SIGSTOP for a primary, too short for a failover
-    FrozenServer,
-    /// CLIENT PAUSE WRITE or ALL
-    ClientPause,
-    /// kill -9 for a primary, which starts again at once
-    Restart,
-    /// The same, during or just after an AOF rewrite
-    RestartAfterRewrite,
-    /// A primary's wall clock steps back an hour, and later forward again
-    ClockBack,
-    /// One wall clock steps ahead an hour, its server takes locks over, and the others follow
-    ClockAhead,
-    /// Eviction under a volatile-* policy
-    VolatileEviction,
-    /// Eviction under an allkeys-* policy
-    AllkeysEviction,
-    /// A primary loses its replicas for a while
-    CutReplication,
-    /// A replica's link is cut, then kill -9 for its primary, and automatic failover
-    KilledPrimary,
-    /// SIGSTOP for a primary until it has been replaced
-    FrozenPrimary,
-    /// A replica's link is cut, then it is promoted while its primary runs
-    ForcedFailover,
-    /// FAILOVER or CLUSTER FAILOVER
-    PlannedFailover,
-    /// Slots move with MIGRATE
-    ClassicResharding,
-    /// Slots move atomically, on servers that can
-    AtomicResharding,
-}
-
-impl Fault {
-    pub(crate) fn applies_to(self, topology: Topology, deployment: &dyn Deployment) -> bool {
-        match self {
-            Self::RestartAfterRewrite => topology == Topology::Standalone,
-            Self::CutReplication
-            | Self::KilledPrimary
-            | Self::FrozenPrimary
-            | Self::ForcedFailover
-            | Self::PlannedFailover => deployment.failover().is_some(),
-            Self::ClassicResharding => deployment.cluster().is_some(),
-            Self::AtomicResharding => {
-                deployment.cluster().is_some_and(Cluster::migrates_atomically)
-            }
-            _ => true,
-        }
-    }
-}
-
 pub struct Injector<'a> {
     pub deployment: &'a mut dyn Deployment,
     pub workload: &'a Workload,
     pub latest: Option<Fault>,
+    pub outages: Vec<Outage>,
+    pub pauses: Vec<(Fault, Pause)>,
+    network: Option<&'a Network>,
     rng: Rng,
     /// How far all wall clocks are ahead between faults.
     clock_shift_ms: i64,
 }
 
 impl<'a> Injector<'a> {
-    pub fn new(deployment: &'a mut dyn Deployment, workload: &'a Workload, rng: Rng) -> Self {
-        Self { deployment, workload, latest: None, rng, clock_shift_ms: 0 }
+    pub fn new(
+        deployment: &'a mut dyn Deployment,
+        workload: &'a Workload,
+        network: Option<&'a Network>,
+        rng: Rng,
+    ) -> Self {
+        let (outages, pauses) = Default::default();
+        Self {
+            deployment,
+            workload,
+            latest: None,
+            outages,
+            pauses,
+            network,
+            rng,
+            clock_shift_ms: 0,
+        }
     }
 
-    /// Returns when the servers are whole again.
-    pub fn inject(&mut self, fault: Fault) -> Outage {
+    pub fn inject(&mut self, fault: Fault) {
         self.latest = Some(fault);
         let before = self.deployment.await_health();
         let key = match fault {
             // Brisk holds are over before anyone reaches the new primary, grace or no grace.
-            Fault::ForcedFailover => SLOW_MUTEX,
-            _ => LOCKS[self.rng.usize(..LOCKS.len())].key,
+            Fault::ForcedFailover if !self.workload.style().long_leases => SLOW_MUTEX,
+            _ => self.workload.draw_key(&mut self.rng),
         };
         let shard = self.shard_with(key, &before);
+        let probe = fault.strikes_a_shard().then(|| {
+            let style = self.workload.style();
+            Probe::start(style.protocol, style.far_side(), &self.ports_of(&shard), key)
+        });
         let start = self.workload.now();
         self.strike(fault, &shard, key);
         let after = self.deployment.await_health();
         let forgets_holds = match fault {
-            Fault::AllkeysEviction => true,
+            Fault::AllkeysEviction | Fault::RepeatedFailover => true,
             Fault::Restart => self.deployment.failover().is_some(),
             Fault::PlannedFailover | Fault::ClockAhead => false,
             // On a busy machine any fault can bring about a failover.
             _ => before != after,
         };
-        Outage { name: format!("{fault:?}"), start, end: self.workload.now(), forgets_holds }
+        let (name, end) = (fault.to_string(), self.workload.now());
+        self.outages.push(Outage { name, start, end, forgets_holds });
+        self.workload.await_grants();
+        self.pauses.extend(probe.map(|probe| (fault, probe.finish())));
     }
 
     fn strike(&mut self, fault: Fault, shard: &Shard, key: &str) {
@@ -141,10 +115,19 @@ impl<'a> Injector<'a> {
             Fault::VolatileEviction => self.evict(shard, key, &memory::VOLATILE),
             Fault::AllkeysEviction => self.evict(shard, key, &memory::ALLKEYS),
             Fault::CutReplication => self.cut_replication(shard),
+            Fault::CrashedPrimary => self.crash_primary(shard),
             Fault::KilledPrimary => self.kill_primary(shard),
             Fault::FrozenPrimary => self.freeze_primary(shard),
+            Fault::LateWaker => self.wake_primary_late(shard),
             Fault::ForcedFailover => self.force_failover(shard),
             Fault::PlannedFailover => self.plan_failover(shard),
+            Fault::RepeatedFailover => self.fail_over_twice(shard, key),
+            Fault::OverlappingFaults => self.fail_over_in_turmoil(shard, key),
+            Fault::BriefPartition => self.cut_briefly(&[shard.primary]),
+            Fault::ReplicaPartition => self.cut_briefly(&shard.replicas[..1]),
+            Fault::Partition => self.partition(shard, 0),
+            Fault::PartitionWithReplica => self.partition(shard, 1),
+            Fault::OneWayCut => self.cut_one_way(shard),
             Fault::ClassicResharding => self.reshard(Self::migrate_in_steps),
             Fault::AtomicResharding => self.reshard(Self::migrate_atomically),
         }
@@ -157,6 +140,10 @@ impl<'a> Injector<'a> {
         let mut shard = shard.unwrap_or(&shards[0]).clone();
         self.rng.shuffle(&mut shard.replicas);
         shard
+    }
+
+    fn ports_of(&self, shard: &Shard) -> Vec<u16> {
+        shard.replicas.iter().chain([&shard.primary]).map(|&at| self.server(at).port()).collect()
     }
 
     fn restart(&mut self, server: usize) {

@@ -1,14 +1,13 @@
 //! Moves the slots of locks that are in use.
 
 use super::Injector;
-use crate::workload::LOCKS;
 use dlock_harness::Cluster;
 
 const SLOTS_PER_FAULT: usize = 3;
 
 impl Injector<'_> {
     pub(super) fn reshard(&mut self, migrate: fn(&mut Self, i64, usize)) {
-        for lock in self.rng.choose_multiple(&LOCKS, SLOTS_PER_FAULT) {
+        for lock in self.rng.choose_multiple(self.workload.style().locks(), SLOTS_PER_FAULT) {
             let primaries = self.deployment.await_health().into_iter().map(|shard| shard.primary);
             let slot = self.cluster().slot_of(lock.key);
             let owner = self.cluster().owner_of(slot);
@@ -33,7 +32,7 @@ impl Injector<'_> {
 
     /// Brings the slots of some locks to this primary.
     pub(super) fn gather_locks(&mut self, to: usize) {
-        for lock in self.rng.choose_multiple(&LOCKS, SLOTS_PER_FAULT) {
+        for lock in self.rng.choose_multiple(self.workload.style().locks(), SLOTS_PER_FAULT) {
             let slot = self.cluster().slot_of(lock.key);
             if self.cluster().owner_of(slot) != to {
                 self.migrate_in_steps(slot, to);

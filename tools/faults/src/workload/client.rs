@@ -1,9 +1,11 @@
 //! One client: acquire, read, pause, write, release, over and over.
 
-use super::protocol::{Caller, Protocol};
+use super::diary::Diary;
+use super::locks::LONG_MUTEX;
+use super::protocol::Protocol;
 use super::router::Router;
 use super::{Common, Seat};
-use crate::history::{Call, Mode, Moment, Op, Outcome, Patience, Request};
+use crate::history::{Call, Mode, Op, Outcome, Patience, Place, Request};
 use crate::limits::STRANDED_AFTER;
 use fastrand::Rng;
 use std::sync::Arc;
@@ -16,48 +18,38 @@ const RESEND_DELAY: Duration = Duration::from_millis(20);
 pub struct Client {
     common: Arc<Common>,
     seat: Arc<Seat>,
-    protocol: Protocol,
     router: Router,
     rng: Rng,
-    caller: Caller<'static>,
-    ops: Vec<Op>,
+    diary: Diary,
 }
 
 impl Client {
-    pub fn new(
-        common: Arc<Common>,
-        seat: Arc<Seat>,
-        protocol: Protocol,
-        router: Router,
-        rng: Rng,
-    ) -> Self {
-        let caller = Caller { key: seat.lock.key, owner: 0, token: 0 };
-        Self { common, seat, protocol, router, rng, caller, ops: Vec::new() }
+    pub fn new(common: Arc<Common>, seat: Arc<Seat>, router: Router, rng: Rng) -> Self {
+        let diary = Diary::new(common.clone(), seat.clone());
+        Self { common, seat, router, rng, diary }
     }
 
     pub fn run(mut self) -> Vec<Op> {
         while !self.common.stopping.load(Relaxed) {
             self.router.follow_sentinels();
-            self.caller.owner = self.common.owners.fetch_add(1, Relaxed);
+            self.diary.begin_turn();
             let request = self.draw_request();
             if let Outcome::Granted(token) = self.call(Call::Acquire(request)) {
-                // With 0 for all, the counter lets everything through.
-                self.caller.token = token.unwrap_or(0);
-                self.seat.must_hold.store(false, Relaxed);
+                self.diary.granted(token);
                 if self.hold(request).is_none() {
                     // As a process that dies would. It also ends AUTORENEW.
                     self.router.hang_up();
                 }
             }
-            sleep(Duration::from_micros(self.rng.u64(0..4_000)));
+            sleep(self.common.style.rest(&mut self.rng));
         }
-        self.ops
+        self.diary.ops
     }
 
     fn draw_request(&mut self) -> Request {
         let lock = self.seat.lock;
-        let lease = Duration::from_millis(self.rng.u64(lock.habits.lease_ms.clone()));
-        if self.protocol == Protocol::SetNx {
+        let (lease, mode) = lock.draw_terms(&mut self.rng);
+        if self.common.style.protocol == Protocol::SetNx {
             let (mode, patience) = (Mode::Exclusive, Patience::Try);
             return Request { mode, lease, patience, autorenew: None };
         }
@@ -71,7 +63,6 @@ impl Client {
             1 => Patience::Wait(limit),
             _ => Patience::Queue(limit),
         };
-        let mode = lock.modes[self.rng.usize(..lock.modes.len())];
         Request { mode, lease, patience, autorenew: self.one_in(4).then_some(lease * 2) }
     }
 
@@ -82,11 +73,11 @@ impl Client {
         if request.patience != Patience::Try {
             self.expect(Call::Renew { lease, autorenew: request.autorenew.is_some() })?;
         }
-        let nested = self.protocol == Protocol::Dlock && self.one_in(4);
+        let nested = self.common.style.protocol == Protocol::Dlock && self.one_in(4);
         if nested {
             self.expect(Call::Reenter { lease })?;
         }
-        let seen = self.touch_counter(Call::Read, mode);
+        let seen = self.diary.read_counter(mode);
         self.work(request)?;
         let ordered = self.seat.must_freeze.load(Relaxed);
         if ordered || self.one_in(mishap_odds) {
@@ -94,13 +85,9 @@ impl Client {
             self.seat.must_freeze.fetch_and(!ordered, Relaxed);
         }
         // The client does not look at its clock. If it overran, only the token can stop it.
-        match (seen, mode) {
-            (Outcome::Number(seen), Mode::Exclusive) => {
-                self.touch_counter(Call::Write(seen + 1), mode)
-            }
-            _ => self.touch_counter(Call::Read, mode),
-        };
-        if self.one_in(mishap_odds) {
+        self.diary.write_counter(seen, mode);
+        let is_long = self.seat.lock.key == LONG_MUTEX;
+        if self.one_in(mishap_odds) || is_long && self.common.must_abandon.swap(false, Relaxed) {
             return None;
         }
         if nested {
@@ -110,11 +97,7 @@ impl Client {
     }
 
     fn work(&mut self, Request { lease, autorenew, .. }: Request) -> Option<()> {
-        let habits = &self.seat.lock.habits;
-        let mut left = match self.one_in(habits.mishap_odds) {
-            true => lease * 3 / 2,
-            false => Duration::from_micros(self.rng.u64(habits.work_us.clone())),
-        };
+        let mut left = self.seat.lock.habits.draw_work(lease, self.common.style, &mut self.rng);
         let keep_alive = match autorenew {
             Some(_) => Call::Check,
             None => Call::Renew { lease, autorenew: false },
@@ -130,19 +113,6 @@ impl Client {
         Some(())
     }
 
-    fn touch_counter(&mut self, call: Call, mode: Mode) -> Outcome {
-        let seat = self.seat.clone();
-        // Recorded under the mutex, so that the history has the counter's own order.
-        let mut counter = seat.counter.lock().expect("the counter");
-        let sent = self.common.epoch.elapsed();
-        let outcome = match call {
-            Call::Write(value) => counter.write(self.caller.token, value),
-            _ => counter.read(self.caller.token, mode == Mode::Exclusive),
-        };
-        self.record(None, sent, call, outcome.clone());
-        outcome
-    }
-
     fn expect(&mut self, call: Call) -> Option<()> {
         matches!(self.call(call), Outcome::Number(_)).then_some(())
     }
@@ -151,30 +121,24 @@ impl Client {
     fn call(&mut self, call: Call) -> Outcome {
         let mut attempts = 0;
         loop {
-            let (port, sent) = (self.router.port(), self.common.epoch.elapsed());
-            let mut outcome = self.router.send(call, &self.caller);
+            let (port, sent) = (self.router.port(), self.diary.now());
+            let mut outcome = self.router.send(call, &self.diary.caller);
             // A few replies go missing at all times, so that resends meet the other faults too.
             let odds = if self.common.dropping_replies.load(Relaxed) { 3 } else { 500 };
             if self.one_in(odds) && !matches!(outcome, Outcome::Unexpected(_)) {
                 self.router.hang_up();
                 outcome = Outcome::NoAnswer;
             }
-            self.record(Some(port), sent, call, outcome.clone());
+            self.diary.record(Place::Server(port), sent, call, outcome.clone());
             let settled = !matches!(outcome, Outcome::NoAnswer | Outcome::Retry(_));
             if settled || self.common.stopping.load(Relaxed) {
                 return outcome;
             }
             attempts += 1;
             if attempts > 2 {
-                sleep(RESEND_DELAY);
+                sleep(RESEND_DELAY.max(self.common.style.pace));
             }
         }
-    }
-
-    fn record(&mut self, port: Option<u16>, sent: Moment, call: Call, outcome: Outcome) {
-        let (Caller { key: lock, owner, .. }, answered) =
-            (self.caller, self.common.epoch.elapsed());
-        self.ops.push(Op { lock, owner, port, sent, answered, call, outcome });
     }
 
     fn one_in(&mut self, odds: u32) -> bool {

@@ -1,12 +1,15 @@
 //! Takes one client's commands to the server that has its lock.
 
+use super::Style;
 use super::protocol::{Caller, Protocol, outcome_of_message, outcome_of_reply};
 use crate::deployment::Directory;
 use crate::history::{Call, Outcome, Patience, Request};
 use crate::limits::STRANDED_AFTER;
+use crate::network::NEAR_CLIENTS;
 use dlock_harness::{Conn, Reply, Sentinels};
 use std::collections::hash_map::{Entry, HashMap};
 use std::io;
+use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -24,10 +27,10 @@ struct Link {
 }
 
 impl Link {
-    fn open(port: u16) -> io::Result<Self> {
+    fn open(source: Ipv4Addr, port: u16) -> io::Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let channel = format!("outcomes:{}", OPENED.fetch_add(1, Relaxed));
-        let (plain, mut subscribed) = (connect(port)?, connect(port)?);
+        let (plain, mut subscribed) = (connect(source, port)?, connect(source, port)?);
         for line in ["HELLO 3", &format!("SUBSCRIBE {channel}")] {
             if let Reply::Error(error) = subscribed.try_call(line)? {
                 return Err(io::Error::other(error));
@@ -37,14 +40,14 @@ impl Link {
     }
 }
 
-fn connect(port: u16) -> io::Result<Conn> {
-    let conn = Conn::open(port)?;
-    conn.set_timeout(REPLY_TIMEOUT)?;
-    Ok(conn)
+fn connect(source: Ipv4Addr, port: u16) -> io::Result<Conn> {
+    Conn::open_from(source, port, REPLY_TIMEOUT)
 }
 
 pub struct Router {
     protocol: Protocol,
+    /// Decides on which side of a partition the client is.
+    source: Ipv4Addr,
     directory: Directory,
     lookups: usize,
     looked_up: Instant,
@@ -55,11 +58,21 @@ pub struct Router {
 }
 
 impl Router {
-    /// Clients with different numbers start at different entries of the directory.
-    pub fn new(protocol: Protocol, directory: Directory, number: usize) -> Self {
+    /// Clients with different numbers start at different entries of the directory, and take
+    /// different sides.
+    pub fn new(style: Style, directory: Directory, number: usize) -> Self {
+        let (protocol, source) = (style.protocol, style.side(number));
         let (looked_up, links) = (Instant::now(), HashMap::new());
-        let mut router =
-            Self { protocol, directory, lookups: number, looked_up, home: 0, detour: None, links };
+        let mut router = Self {
+            protocol,
+            source,
+            directory,
+            lookups: number,
+            looked_up,
+            home: 0,
+            detour: None,
+            links,
+        };
         router.look_up();
         router
     }
@@ -89,8 +102,13 @@ impl Router {
         if outcome == Outcome::NoAnswer {
             self.links.remove(&port);
         }
-        if let Outcome::NoAnswer | Outcome::Retry("READONLY" | "NOREPLICAS") = outcome {
-            self.look_up();
+        match outcome {
+            Outcome::NoAnswer | Outcome::Retry("READONLY") => self.look_up(),
+            // Some clients stay, so that an old primary is asked for as long as it lasts.
+            Outcome::Retry("NOREPLICAS" | "CLUSTERDOWN") if self.source != NEAR_CLIENTS => {
+                self.look_up()
+            }
+            _ => {}
         }
         outcome
     }
@@ -99,7 +117,7 @@ impl Router {
         let (port, asking) = (self.port(), self.detour.take().is_some());
         let Link { plain, subscribed, channel } = match self.links.entry(port) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => match Link::open(port) {
+            Entry::Vacant(entry) => match Link::open(self.source, port) {
                 Ok(link) => entry.insert(link),
                 Err(_) => {
                     self.look_up();
@@ -146,13 +164,15 @@ impl Router {
         let next = |ports: &[u16]| ports[self.lookups % ports.len()];
         self.home = match &self.directory {
             Directory::Servers(ports) => next(ports),
-            Directory::Sentinels(ports) => primary_named_by(next(ports)).unwrap_or(self.home),
+            Directory::Sentinels(ports) => {
+                primary_named_by(self.source, next(ports)).unwrap_or(self.home)
+            }
         };
     }
 }
 
-fn primary_named_by(sentinel: u16) -> Option<u16> {
+fn primary_named_by(source: Ipv4Addr, sentinel: u16) -> Option<u16> {
     let question = format!("SENTINEL GET-MASTER-ADDR-BY-NAME {}", Sentinels::SERVICE);
-    let address = connect(sentinel).and_then(|mut conn| conn.try_call(&question)).ok()?;
+    let address = connect(source, sentinel).and_then(|mut conn| conn.try_call(&question)).ok()?;
     address.items()[1].text().parse().ok()
 }
