@@ -2,7 +2,9 @@
 
 mod access;
 mod cluster;
+mod confirmed;
 mod guard;
+mod load;
 mod packages;
 mod quorum;
 mod resends;
@@ -11,5 +13,6 @@ mod sentinel;
 mod stopping;
 mod support;
 mod terminal;
+mod upgrade;
 mod views;
 mod waiting;

@@ -13,12 +13,6 @@ fn service() -> (Server, Server, Sentinels) {
     (primary, replica, sentinels)
 }
 
-fn service_url(sentinels: &Sentinels) -> String {
-    let [first, second, third] = [0, 1, 2].map(|index| sentinels.nodes[index].port());
-    let others = format!("addr=127.0.0.1:{second}&addr=127.0.0.1:{third}");
-    url(first, &format!("?sentinel={}&{others}", Sentinels::SERVICE))
-}
-
 #[test]
 fn holders_waiters_and_watchers_ride_through_the_death_of_the_primary() {
     let (mut primary, replica, sentinels) = service();
@@ -65,6 +59,24 @@ fn renewals_follow_a_planned_failover_and_outlive_the_sentinels() {
     sentinels.nodes.iter_mut().for_each(Server::kill);
     await_renewal(&replica);
     guard.release().unwrap();
+    assert!(is_free(&replica));
+}
+
+#[test]
+fn a_demoted_primary_leads_to_the_new_one_before_the_sentinels_do() {
+    let builder = Server::builder().config("dlock.failover-grace-ms 0");
+    let primary = builder.clone().start();
+    let replica = builder.start_replica_of(primary.port());
+    let mut sentinels = Sentinels::watch(&primary, 1, 600_000);
+    let lock = lock_at(&service_url(&sentinels)).lease(LEASE * 2);
+    let guard = lock.acquire().unwrap();
+    let waiter = enqueue(&primary, lock);
+    sentinels.nodes.iter_mut().for_each(Server::kill);
+    primary.conn().ok(&format!("FAILOVER TO 127.0.0.1 {}", replica.port()));
+    await_waiters(&replica, 1);
+    await_renewal(&replica);
+    guard.release().unwrap();
+    waiter.join().unwrap().unwrap().release().unwrap();
     assert!(is_free(&replica));
 }
 
