@@ -9,7 +9,7 @@ use crate::network::Network;
 use crate::report::Report;
 use crate::tally::Tally;
 use crate::workload::{Protocol, Style, Workload};
-use dlock_harness::Server;
+use dlock_harness::{Flavor, Server};
 use fastrand::Rng;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
@@ -102,6 +102,9 @@ impl Plan {
             protocol: self.subject.protocol(),
             pace: self.pace,
             long_leases: self.topology.is_confirmed() && self.subject != Subject::Yardstick,
+            // Valkey cannot hold a reply back on such a connection.
+            queues_while_subscribed: !(self.topology.is_confirmed()
+                && matches!(server, Flavor::Valkey(..))),
             takes_sides: network.is_some(),
         };
         let workload = Workload::start(style, &deployment.directory(), &mut rng);

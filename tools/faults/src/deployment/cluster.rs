@@ -42,6 +42,19 @@ impl Deployment for Cluster {
         shards.len() == SHARDS && self.nodes.iter().all(sees_them)
     }
 
+    /// With or without the module, Redis can leave a replica following the demoted primary for good.
+    fn repair(&self, roles: &[Role]) {
+        let upstream = |node: usize| {
+            self.nodes.iter().position(|other| roles[node] == Role::ReplicaOf(other.port()))
+        };
+        for (at, node) in self.nodes.iter().enumerate() {
+            if let Some(primary) = upstream(at).and_then(upstream) {
+                println!("note: the replica on {} followed a replica, and is moved", node.port());
+                ask(node, &format!("CLUSTER REPLICATE {}", self.id(primary)));
+            }
+        }
+    }
+
     fn failover(&self) -> Option<&dyn Failover> {
         Some(self)
     }

@@ -7,7 +7,10 @@ mod standalone;
 
 use admin::{Role, offset, role};
 use dlock_harness::{Builder, Cluster, Server, wait_for};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// For this long the servers are left to recover by themselves.
+const OPERATOR_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Topology {
@@ -92,13 +95,19 @@ pub trait Deployment {
         None
     }
 
+    /// Does what an operator must do, where the servers would never recover.
+    fn repair(&self, _: &[Role]) {}
+
     /// Waits until every server is up and every replica in sync.
     fn await_health(&self) -> Vec<Shard> {
-        let servers = self.servers();
+        let (servers, start) = (self.servers(), Instant::now());
         wait_for("the servers to recover", || {
             // Each look opens connections to every server.
             std::thread::sleep(Duration::from_millis(100));
             let roles: Vec<_> = servers.iter().map(role).collect();
+            if start.elapsed() > OPERATOR_DELAY {
+                self.repair(&roles);
+            }
             let having =
                 |role| (0..roles.len()).filter(|&at| roles[at] == role).collect::<Vec<_>>();
             let shard = |primary: usize| {

@@ -14,6 +14,7 @@ impl Injector<'_> {
             let target = self.pick(&primaries.filter(|&node| node != owner).collect::<Vec<_>>());
             migrate(self, slot, target);
         }
+        self.discard_snapshots();
     }
 
     /// Clients get to see each of the half-way states.
@@ -37,6 +38,15 @@ impl Injector<'_> {
             if self.cluster().owner_of(slot) != to {
                 self.migrate_in_steps(slot, to);
             }
+        }
+        self.discard_snapshots();
+    }
+
+    /// A full sync leaves one behind. A node that restarts with keys of a slot that has moved marks
+    /// it as importing, and then misses the next failover of that slot until an operator steps in.
+    fn discard_snapshots(&self) {
+        for server in self.deployment.servers() {
+            let _ = std::fs::remove_file(server.dir().join("dump.rdb"));
         }
     }
 

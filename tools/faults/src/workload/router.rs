@@ -1,7 +1,7 @@
 //! Takes one client's commands to the server that has its lock.
 
 use super::Style;
-use super::protocol::{Caller, Protocol, outcome_of_message, outcome_of_reply};
+use super::protocol::{Caller, outcome_of_message, outcome_of_reply};
 use crate::deployment::Directory;
 use crate::history::{Call, Outcome, Patience, Request};
 use crate::limits::STRANDED_AFTER;
@@ -45,7 +45,7 @@ fn connect(source: Ipv4Addr, port: u16) -> io::Result<Conn> {
 }
 
 pub struct Router {
-    protocol: Protocol,
+    style: Style,
     /// Decides on which side of a partition the client is.
     source: Ipv4Addr,
     directory: Directory,
@@ -61,10 +61,10 @@ impl Router {
     /// Clients with different numbers start at different entries of the directory, and take
     /// different sides.
     pub fn new(style: Style, directory: Directory, number: usize) -> Self {
-        let (protocol, source) = (style.protocol, style.side(number));
+        let source = style.side(number);
         let (looked_up, links) = (Instant::now(), HashMap::new());
         let mut router = Self {
-            protocol,
+            style,
             source,
             directory,
             lookups: number,
@@ -130,19 +130,22 @@ impl Router {
             _ => Patience::Try,
         };
         let queueing = matches!(patience, Patience::Queue(_));
-        let conn = if queueing { subscribed } else { plain };
-        conn.set_timeout(match patience {
+        let conn =
+            if queueing && self.style.queues_while_subscribed { &mut *subscribed } else { plain };
+        let timeout = match patience {
             Patience::Try => REPLY_TIMEOUT,
             // Long enough for the checker to see a wait that the server forgot.
             Patience::Wait(limit) | Patience::Queue(limit) => limit.max(STRANDED_AFTER * 3),
-        })?;
+        };
+        conn.set_timeout(timeout)?;
         if asking {
             conn.try_call("ASKING")?;
         }
-        conn.try_send_args(self.protocol.command(call, caller, channel))?;
+        conn.try_send_args(self.style.protocol.command(call, caller, channel))?;
         let mut reply = conn.try_recv()?;
         if reply.is_null() && queueing {
-            reply = conn.try_recv()?;
+            subscribed.set_timeout(timeout)?;
+            reply = subscribed.try_recv()?;
             if let Reply::Array(push) = &reply
                 && let [_, _, message] = &push[..]
             {

@@ -16,6 +16,8 @@ pub struct Style {
     pub pace: Duration,
     /// Whether one lock has leases longer than the grace.
     pub long_leases: bool,
+    /// Whether `QUEUE` is sent on the connection that hears of its outcome.
+    pub queues_while_subscribed: bool,
     /// Whether the run has partitions.
     pub takes_sides: bool,
 }
