@@ -12,7 +12,7 @@ pub use kinds::Fault;
 
 use crate::deployment::admin::order;
 use crate::deployment::{Deployment, Shard};
-use crate::history::Outage;
+use crate::history::{Moment, Outage};
 use crate::network::Network;
 use crate::probe::{Pause, Probe};
 use crate::workload::{SLOW_MUTEX, Workload};
@@ -67,9 +67,11 @@ impl<'a> Injector<'a> {
             let style = self.workload.style();
             Probe::start(style.protocol, style.far_side(), &self.ports_of(&shard), key)
         });
-        let start = self.workload.now();
+        // Until it is over, so that a fault that gets stuck is not blamed on the lock as well.
+        let (name, start) = (fault.to_string(), self.workload.now());
+        self.outages.push(Outage { name, start, end: Moment::MAX, forgets_holds: true });
         self.strike(fault, &shard, key);
-        let after = self.deployment.await_health();
+        let (end, after) = self.await_recovery();
         let forgets_holds = match fault {
             Fault::AllkeysEviction | Fault::RepeatedFailover => true,
             Fault::Restart => self.deployment.failover().is_some(),
@@ -77,10 +79,24 @@ impl<'a> Injector<'a> {
             // On a busy machine any fault can bring about a failover.
             _ => before != after,
         };
-        let (name, end) = (fault.to_string(), self.workload.now());
-        self.outages.push(Outage { name, start, end, forgets_holds });
-        self.workload.await_grants();
+        let outage = self.outages.last_mut().expect("this fault's outage");
+        (outage.end, outage.forgets_holds) = (end, forgets_holds);
         self.pauses.extend(probe.map(|probe| (fault, probe.finish())));
+    }
+
+    /// Returns when the servers were whole again, and their shards. It looks twice, since a
+    /// Sentinel can start a failover just after a partition has healed.
+    fn await_recovery(&self) -> (Moment, Vec<Shard>) {
+        let mut shards = self.deployment.await_health();
+        loop {
+            let whole = self.workload.now();
+            self.workload.await_grants();
+            let latest = self.deployment.await_health();
+            if latest == shards {
+                return (whole, shards);
+            }
+            shards = latest;
+        }
     }
 
     fn strike(&mut self, fault: Fault, shard: &Shard, key: &str) {
