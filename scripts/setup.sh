@@ -40,6 +40,12 @@ for name in "$@"; do
     java)
       need default-jdk-headless javac --release 17 -version
       need maven command -v mvn
+    partitions)
+      # Only root on Linux can make them. For anyone else the fault suite skips them.
+      if [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ]; then
+        need iproute2 command -v ip
+        need nftables command -v nft
+      fi
       ;;
     ps) need procps command -v ps ;;
     redis-cli) need redis-tools command -v redis-cli ;;
