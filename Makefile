@@ -77,7 +77,9 @@ VALGRIND = valgrind -q --error-markers=VALGRIND-ERROR,VALGRIND-END --leak-check=
   --show-leak-kinds=definite --errors-for-leak-kinds=definite --child-silent-after-fork=yes \
   --read-inline-info=no --suppressions=$(CURDIR)/tests/valgrind.supp
 # These send too many commands for valgrind's pace, or run other languages' clients.
-TOO_SLOW = examples:: scale:: depth_stops_at_a_million memory_comes_back no_policy_lets \
+TOO_SLOW = transfers:: an_aof_that_is_cut_anywhere kill_9_under_load a_thousand_dead_waiters \
+  a_cycle_that_is_too_long autorenew_keeps_every_key the_watchdog_goes_on \
+  examples:: scale:: depth_stops_at_a_million memory_comes_back no_policy_lets \
   eviction:: renamed_locks_leave
 memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
 	@scripts/setup.sh valgrind

@@ -40,6 +40,7 @@ for name in "$@"; do
     java)
       need default-jdk-headless javac --release 17 -version
       need maven command -v mvn
+      ;;
     partitions)
       # Only root on Linux can make them. For anyone else the fault suite skips them.
       if [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ]; then

@@ -27,6 +27,31 @@ pub struct Request {
     pub patience: Patience,
     /// The `MAXHOLD` of a hold that the server renews.
     pub autorenew: Option<Duration>,
+    pub weight: usize,
+    /// `MINHOLD`.
+    pub minimum: Option<Duration>,
+    pub keep: Option<Duration>,
+    /// The token of an outer hold.
+    pub holding: Option<u64>,
+    /// It is for several locks. The history has the operation once for each.
+    pub spans_locks: bool,
+}
+
+impl Request {
+    pub const fn plain(mode: Mode, lease: Duration, patience: Patience) -> Self {
+        let (autorenew, minimum, keep, holding) = (None, None, None, None);
+        Self {
+            mode,
+            lease,
+            patience,
+            autorenew,
+            weight: 1,
+            minimum,
+            keep,
+            holding,
+            spans_locks: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +66,7 @@ pub enum Call {
         autorenew: bool,
     },
     Check,
+    Downgrade,
     Release {
         depth: u32,
     },
@@ -55,6 +81,7 @@ pub enum Outcome {
     Granted(Option<u64>),
     /// The lock is taken, or the wait ran out.
     Busy,
+    Deadlock,
     /// A depth, the milliseconds left, or the counter's value.
     Number(u64),
     /// The server does not have the hold as the client left it.

@@ -16,12 +16,7 @@ use std::time::{Duration, Instant};
 const PERIOD: Duration = Duration::from_millis(25);
 /// Short, since a new connection sees a healed network sooner than TCP's resends do.
 const TIMEOUT: Duration = Duration::from_millis(500);
-const ACQUIRE: Call = Call::Acquire(Request {
-    mode: Mode::Exclusive,
-    lease: TIMEOUT,
-    patience: Patience::Try,
-    autorenew: None,
-});
+const ACQUIRE: Call = Call::Acquire(Request::plain(Mode::Exclusive, TIMEOUT, Patience::Try));
 
 #[derive(Clone, Copy)]
 pub struct Pause {
@@ -104,7 +99,7 @@ impl Seen {
         }
         self.promoted = self.last_as_replica;
         let key = format!("{tag}:probe:{}", ASKED.fetch_add(1, Relaxed));
-        let caller = Caller { key: &key, owner: 0, token: 0 };
+        let caller = Caller { key: &key, owner: 0, token: 0, more_keys: &[] };
         conn.try_send_args(protocol.command(ACQUIRE, &caller, ""))?;
         if let Outcome::Granted(_) = outcome_of_reply(ACQUIRE, &conn.try_recv()?) {
             self.grants.push(Instant::now());

@@ -97,7 +97,7 @@ impl fmt::Display for Race {
 }
 
 fn acquire(lease: Duration, patience: Patience) -> Call {
-    Call::Acquire(Request { mode: Mode::Exclusive, lease, patience, autorenew: None })
+    Call::Acquire(Request::plain(Mode::Exclusive, lease, patience))
 }
 
 fn send(conn: &mut Conn, to: &Server, caller: Caller<'static>, call: Call, epoch: Instant) -> Op {
@@ -113,7 +113,7 @@ fn acquire_all(primary: &Server, epoch: Instant) -> Vec<Op> {
     let step = (LAST_END - FIRST_END) / KEYS.len() as u32;
     let take = |(key, number): (&'static String, u32)| {
         let call = acquire(FIRST_END + step * number, Patience::Try);
-        send(&mut conn, primary, Caller { key, owner: 1, token: 0 }, call, epoch)
+        send(&mut conn, primary, Caller { key, owner: 1, token: 0, more_keys: &[] }, call, epoch)
     };
     KEYS.iter().zip(1..).map(take).collect()
 }
@@ -122,8 +122,9 @@ fn queue_for_all(conn: &mut Conn, primary: &Server, epoch: Instant) -> Vec<Op> {
     conn.call("HELLO 3");
     conn.call(&format!("SUBSCRIBE {CHANNEL}"));
     let call = acquire(LEASE, Patience::Queue(LEASE));
-    let queue =
-        |key: &'static String| send(conn, primary, Caller { key, owner: 2, token: 0 }, call, epoch);
+    let queue = |key: &'static String| {
+        send(conn, primary, Caller { key, owner: 2, token: 0, more_keys: &[] }, call, epoch)
+    };
     KEYS.iter().map(queue).collect()
 }
 
@@ -135,7 +136,7 @@ fn await_grants(mut conn: Conn, waits: &[Op], epoch: Instant) -> Vec<Op> {
     {
         let (message, answered) = (push.items()[2].text(), epoch.elapsed());
         grants.extend(waits.iter().find_map(|wait| {
-            let caller = Caller { key: wait.lock, owner: wait.owner, token: 0 };
+            let caller = Caller { key: wait.lock, owner: wait.owner, token: 0, more_keys: &[] };
             let outcome = outcome_of_message(&message, &caller);
             matches!(outcome, Outcome::Granted(_)).then(|| Op { answered, outcome, ..wait.clone() })
         }));
@@ -150,7 +151,7 @@ fn renew_all(heir: &Server, holds: &[Op], epoch: Instant) -> Vec<Op> {
     while !open.is_empty() && epoch.elapsed() < LAST_END {
         open.retain(|hold| {
             let Outcome::Granted(Some(token)) = hold.outcome else { panic!("no grant: {hold}") };
-            let caller = Caller { key: hold.lock, owner: hold.owner, token };
+            let caller = Caller { key: hold.lock, owner: hold.owner, token, more_keys: &[] };
             let call = Call::Renew { lease: LEASE, autorenew: false };
             let op = send(&mut conn, heir, caller, call, epoch);
             let again = matches!(op.outcome, Outcome::Retry(_));

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What a sound run must have seen at least once.
-const ESSENTIAL: [&str; 14] = [
+const ESSENTIAL: [&str; 20] = [
     "grants, exclusive",
     "grants, shared",
     "grants, semaphore",
@@ -17,6 +17,12 @@ const ESSENTIAL: [&str; 14] = [
     "grants by QUEUE",
     "grants with AUTORENEW",
     "grants to the Rust client",
+    "grants of several locks",
+    "grants with WEIGHT",
+    "grants with MINHOLD",
+    "grants with KEEP",
+    "grants with HOLDING",
+    "downgrades",
     "re-entries",
     "renewals",
     "checks",
@@ -105,13 +111,23 @@ fn labels_of(op: &Op) -> Vec<&'static str> {
                 Patience::Wait(_) => "grants by WAIT",
                 Patience::Queue(_) => "grants by QUEUE",
             };
-            let watchdog = request.autorenew.map(|_| "grants with AUTORENEW");
-            let long = (request.lease > GRACE).then_some("grants for longer than the grace");
-            return [mode, patience].into_iter().chain(watchdog).chain(long).collect();
+            let others = [
+                (request.autorenew.is_some(), "grants with AUTORENEW"),
+                (request.lease > GRACE, "grants for longer than the grace"),
+                (request.spans_locks, "grants of several locks"),
+                (request.weight > 1, "grants with WEIGHT"),
+                (request.minimum.is_some(), "grants with MINHOLD"),
+                (request.keep.is_some(), "grants with KEEP"),
+                (request.holding.is_some(), "grants with HOLDING"),
+            ];
+            let others = others.into_iter().filter_map(|(applies, label)| applies.then_some(label));
+            return [mode, patience].into_iter().chain(others).collect();
         }
         (Call::Reenter { .. }, Outcome::Number(_)) => "re-entries",
         (Call::Renew { .. }, Outcome::Number(_)) => "renewals",
         (Call::Check, Outcome::Number(_)) => "checks",
+        (Call::Downgrade, Outcome::Number(_)) => "downgrades",
+        (_, Outcome::Deadlock) => "deadlocks",
         (Call::Release { .. }, Outcome::Number(_)) => "releases",
         (Call::Write(_), Outcome::Number(_)) => "counter writes",
         (Call::Write(_), Outcome::Fenced) => "counter writes stopped by their token",

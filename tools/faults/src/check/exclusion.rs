@@ -9,13 +9,16 @@ pub fn conflicts(holds: &[Hold]) -> Vec<Violation> {
     let mut current: Vec<&Hold> = Vec::new();
     let mut found = Vec::new();
     for hold in by_start {
-        current.retain(|other| other.end > hold.start);
-        let rival = current.iter().find(|other| [hold.mode, other.mode].contains(&Mode::Exclusive));
+        current.retain(|other| other.frees_at > hold.start);
+        let rival = current
+            .iter()
+            .find(|other| [hold, other].iter().any(|it| it.is_exclusive_at(hold.start)));
         found.extend(rival.map(|rival| Violation::among(Rule::Overlap, &[rival, hold])));
         current.push(hold);
         // Replies can overtake each other, so it is the token that shows whose limit applied last.
         let newest = current.iter().max_by_key(|hold| hold.token).map(|hold| hold.mode);
-        if matches!(newest, Some(Mode::Semaphore(limit)) if current.len() > limit) {
+        let weight: usize = current.iter().map(|hold| hold.weight).sum();
+        if matches!(newest, Some(Mode::Semaphore(limit)) if weight > limit) {
             found.push(Violation::among(Rule::OverLimit, &current));
         }
     }

@@ -1,6 +1,6 @@
 //! Works out from an owner's operations for how long it could assume that it held the lock.
 
-use crate::history::{Call, Mode, Moment, Op, Outcome};
+use crate::history::{Call, Mode, Moment, Op, Outcome, Request};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ pub struct Hold<'a> {
     /// The owner's operations, less those that were refused without effect.
     pub ops: Vec<&'a Op>,
     pub mode: Mode,
+    pub weight: usize,
     pub token: Option<u64>,
     /// The grant cannot have been made before this.
     pub asked: Moment,
@@ -18,13 +19,20 @@ pub struct Hold<'a> {
     pub promised: Moment,
     /// `promised`, or when the final release was first sent if that is sooner.
     pub end: Moment,
+    /// `end`, or later if its minimum time keeps its room taken.
+    pub frees_at: Moment,
+    /// When `DOWNGRADE` was first sent.
+    pub downgraded_at: Option<Moment>,
 }
 
 impl<'a> Hold<'a> {
     /// The holds among one lock's operations.
     pub fn all(ops: &[&'a Op]) -> Vec<Self> {
         let mut owners = BTreeMap::<_, Vec<_>>::new();
-        for op in ops.iter().filter(|op| !matches!(op.outcome, Outcome::Retry(_))) {
+        // A downgrade that the replicas did not confirm has happened all the same.
+        let counts =
+            |op: &&&Op| op.call == Call::Downgrade || !matches!(op.outcome, Outcome::Retry(_));
+        for op in ops.iter().filter(counts) {
             owners.entry(op.owner).or_default().push(*op);
         }
         owners.into_values().filter_map(Self::of_owner).collect()
@@ -42,7 +50,7 @@ impl<'a> Hold<'a> {
         let promises = ops.iter().filter_map(|op| match (op.call, &op.outcome) {
             (Call::Acquire(_), Outcome::Granted(_)) => Some(cap.min(op.sent + request.lease)),
             (Call::Reenter { lease }, Outcome::Number(_)) => Some(cap.min(op.sent + lease)),
-            (Call::Renew { .. } | Call::Check, Outcome::Number(left)) => {
+            (Call::Renew { .. } | Call::Check | Call::Downgrade, Outcome::Number(left)) => {
                 Some(op.sent + Duration::from_millis(*left))
             }
             _ => None,
@@ -50,7 +58,25 @@ impl<'a> Hold<'a> {
         let promised = promises.max()?;
         let release = ops.iter().find(|op| op.call == Call::Release { depth: 0 });
         let end = release.map_or(promised, |release| promised.min(release.sent));
-        Some(Self { ops, mode: request.mode, token, asked, start, promised, end })
+        let frees_at = request.minimum.map_or(end, |minimum| end.max(asked + minimum));
+        let downgraded_at = ops.iter().find(|op| op.call == Call::Downgrade).map(|op| op.sent);
+        let Request { mode, weight, .. } = request;
+        Some(Self {
+            ops,
+            mode,
+            weight,
+            token,
+            asked,
+            start,
+            promised,
+            end,
+            frees_at,
+            downgraded_at,
+        })
+    }
+
+    pub fn is_exclusive_at(&self, moment: Moment) -> bool {
+        self.mode == Mode::Exclusive && self.downgraded_at.is_none_or(|at| moment < at)
     }
 
     /// False for a grant that arrived too late to be of use.

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub enum Rule {
     /// An exclusive hold and another, both within the time that their clients may assume.
     Overlap,
-    /// More holders than the semaphore's limit.
+    /// Holders that weigh more than the semaphore's limit.
     OverLimit,
     /// A token is out of range, repeats, or is below that of an earlier grant.
     TokenOrder,

@@ -29,7 +29,7 @@ fn op(owner: u64, (sent, answered): (u64, u64), call: Call, outcome: Outcome) ->
 }
 
 fn request(mode: Mode) -> Request {
-    Request { mode, lease: LEASE, patience: Patience::Try, autorenew: None }
+    Request::plain(mode, LEASE, Patience::Try)
 }
 
 fn acquire(mode: Mode) -> Call {
@@ -219,4 +219,33 @@ fn a_violation_carries_the_operations_of_both_holders() {
     let ops = vec![grant(1, (0, 1), Exclusive), grant(2, (5, 6), Exclusive)];
     let found = check(&History { ops: ops.clone(), outages: Vec::new() });
     assert_eq!(found[0].ops, ops);
+}
+
+#[test]
+fn a_minimum_time_keeps_rivals_out_after_a_release() {
+    let call = Call::Acquire(Request { minimum: Some(ms(60)), ..request(Exclusive) });
+    assert_held_until(
+        60,
+        &[op(1, (0, 1), call, Granted(Some(1))), op(1, (5, 6), RELEASE, Number(0))],
+    );
+}
+
+#[test]
+fn readers_may_come_from_when_a_downgrade_is_sent() {
+    let reader_at = |time| {
+        let downgrade = op(1, (20, 30), Call::Downgrade, Retry("NOREPLICAS"));
+        broken(&[grant(1, (0, 1), Exclusive), downgrade, grant(2, (2, time), Shared)])
+    };
+    assert_eq!(reader_at(19), [Rule::Overlap]);
+    assert_eq!(reader_at(20), NONE);
+}
+
+#[test]
+fn a_semaphore_counts_weights() {
+    let beside_one = |weight| {
+        let heavy = Call::Acquire(Request { weight, ..request(Semaphore(3)) });
+        broken(&[grant(1, (0, 1), Semaphore(3)), op(2, (2, 3), heavy, Granted(Some(2)))])
+    };
+    assert_eq!(beside_one(2), NONE);
+    assert_eq!(beside_one(3), [Rule::OverLimit]);
 }

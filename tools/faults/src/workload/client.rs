@@ -13,6 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::Duration;
 
+const MILLISECOND: Duration = Duration::from_millis(1);
+const KEEP: Duration = Duration::from_millis(100);
 const RESEND_DELAY: Duration = Duration::from_millis(20);
 
 pub struct Client {
@@ -34,7 +36,7 @@ impl Client {
             self.router.follow_sentinels();
             self.diary.begin_turn();
             let request = self.draw_request();
-            if let Outcome::Granted(token) = self.call(Call::Acquire(request)) {
+            if let Outcome::Granted(token) = self.acquire(request) {
                 self.diary.granted(token);
                 if self.hold(request).is_none() {
                     // As a process that dies would. It also ends AUTORENEW.
@@ -51,7 +53,7 @@ impl Client {
         let (lease, mode) = lock.draw_terms(&mut self.rng);
         if self.common.style.protocol == Protocol::SetNx {
             let (mode, patience) = (Mode::Exclusive, Patience::Try);
-            return Request { mode, lease, patience, autorenew: None };
+            return Request::plain(mode, lease, patience);
         }
         // A short limit runs out at about the time of the grant, and so races with it.
         let limit = match !lock.habits.always_wait && self.one_in(2) {
@@ -63,7 +65,51 @@ impl Client {
             1 => Patience::Wait(limit),
             _ => Patience::Queue(limit),
         };
-        Request { mode, lease, patience, autorenew: self.one_in(4).then_some(lease * 2) }
+        let neighbours = lock.draw_neighbours(&mut self.rng);
+        self.diary.caller.more_keys = if self.one_in(2) { neighbours } else { &[] };
+        let weight = match mode {
+            Mode::Semaphore(limit) if self.one_in(3) => self.rng.usize(1..=limit),
+            _ => 1,
+        };
+        let minimum = Duration::from_micros(self.rng.u64(lock.habits.work_us.clone())) * 2;
+        Request {
+            autorenew: self.one_in(4).then_some(lease * 2),
+            weight,
+            minimum: self
+                .one_in(8)
+                .then_some((minimum + self.common.style.pace).clamp(MILLISECOND, lease)),
+            keep: self.one_in(4).then_some(KEEP),
+            spans_locks: !self.diary.caller.more_keys.is_empty(),
+            ..Request::plain(mode, lease, patience)
+        }
+    }
+
+    /// With `KEEP`, it asks until it is granted, or now and then walks away from its place.
+    fn acquire(&mut self, request: Request) -> Outcome {
+        loop {
+            let outcome = self.call(Call::Acquire(request));
+            let is_stopping = self.common.stopping.load(Relaxed);
+            if outcome != Outcome::Busy || request.keep.is_none() || is_stopping || self.one_in(50)
+            {
+                return outcome;
+            }
+            sleep((self.common.style.pace / 2).clamp(MILLISECOND, KEEP / 4));
+        }
+    }
+
+    /// Takes and releases another lock inside the present one. Others do so in the opposite order.
+    fn visit(&mut self, key: &'static str, lease: Duration) {
+        let outer = self.diary.caller;
+        self.diary.begin_turn();
+        self.diary.caller.key = key;
+        let wait = Request::plain(Mode::Exclusive, lease, Patience::Wait(lease / 2));
+        if let Outcome::Granted(Some(token)) =
+            self.call(Call::Acquire(Request { holding: Some(outer.token), ..wait }))
+        {
+            self.diary.caller.token = token;
+            self.call(Call::Release { depth: 0 });
+        }
+        self.diary.caller = outer;
     }
 
     /// `None` if the hold was lost or abandoned.
@@ -73,12 +119,16 @@ impl Client {
         if request.patience != Patience::Try {
             self.expect(Call::Renew { lease, autorenew: request.autorenew.is_some() })?;
         }
-        let nested = self.common.style.protocol == Protocol::Dlock && self.one_in(4);
+        let is_one_dlock = self.common.style.protocol == Protocol::Dlock && !request.spans_locks;
+        let nested = is_one_dlock && self.one_in(4);
         if nested {
             self.expect(Call::Reenter { lease })?;
         }
         let seen = self.diary.read_counter(mode);
         self.work(request)?;
+        if let (true, [key, ..]) = (is_one_dlock, self.seat.lock.draw_neighbours(&mut self.rng)) {
+            self.visit(key, lease);
+        }
         let ordered = self.seat.must_freeze.load(Relaxed);
         if ordered || self.one_in(mishap_odds) {
             sleep(request.autorenew.unwrap_or(lease) + Duration::from_millis(100));
@@ -90,17 +140,21 @@ impl Client {
         if self.one_in(mishap_odds) || is_long && self.common.must_abandon.swap(false, Relaxed) {
             return None;
         }
+        if is_one_dlock && self.seat.lock.modes.len() > 1 && self.one_in(3) {
+            self.expect(Call::Downgrade)?;
+            self.work(request)?;
+        }
         if nested {
             self.expect(Call::Release { depth: 1 })?;
         }
         self.expect(Call::Release { depth: 0 })
     }
 
-    fn work(&mut self, Request { lease, autorenew, .. }: Request) -> Option<()> {
+    fn work(&mut self, Request { lease, autorenew, spans_locks, .. }: Request) -> Option<()> {
         let mut left = self.seat.lock.habits.draw_work(lease, self.common.style, &mut self.rng);
         let keep_alive = match autorenew {
-            Some(_) => Call::Check,
-            None => Call::Renew { lease, autorenew: false },
+            Some(_) if !spans_locks => Call::Check,
+            _ => Call::Renew { lease, autorenew: false },
         };
         while !left.is_zero() {
             let step = left.min(lease / 4);

@@ -14,7 +14,7 @@ pub struct Diary {
 
 impl Diary {
     pub fn new(common: Arc<Common>, seat: Arc<Seat>) -> Self {
-        let caller = Caller { key: seat.lock.key, owner: 0, token: 0 };
+        let caller = Caller { key: seat.lock.key, owner: 0, token: 0, more_keys: &[] };
         Self { common, seat, caller, ops: Vec::new() }
     }
 
@@ -33,8 +33,20 @@ impl Diary {
     }
 
     pub fn record(&mut self, place: Place, sent: Moment, call: Call, outcome: Outcome) {
-        let (Caller { key: lock, owner, .. }, answered) = (self.caller, self.now());
-        self.ops.push(Op { lock, owner, place, sent, answered, call, outcome });
+        let (Caller { key, more_keys, owner, .. }, answered) = (self.caller, self.now());
+        // Only the client's own lock has its counter.
+        let more_keys = if place == Place::Counter { &[] } else { more_keys };
+        for &lock in std::iter::once(&key).chain(more_keys) {
+            self.ops.push(Op {
+                lock,
+                owner,
+                place,
+                sent,
+                answered,
+                call,
+                outcome: outcome.clone(),
+            });
+        }
     }
 
     pub fn read_counter(&mut self, mode: Mode) -> Outcome {

@@ -48,7 +48,7 @@ impl LibraryClient {
 
     fn acquire(&mut self) -> Option<(Guard, Request)> {
         let (lease, mode) = self.seat.lock.draw_terms(&mut self.rng);
-        let request = Request { mode, lease, patience: Patience::Wait(WAIT), autorenew: None };
+        let request = Request::plain(mode, lease, Patience::Wait(WAIT));
         let lock = self.client.lock(self.seat.lock.key).lease(lease);
         let lock = match mode {
             Mode::Exclusive => lock,

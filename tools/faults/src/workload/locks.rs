@@ -62,6 +62,14 @@ pub struct Lock {
 }
 
 impl Lock {
+    /// Other locks that a client of this one may want too.
+    pub fn draw_neighbours(&self, rng: &mut Rng) -> &'static [&'static str] {
+        static TWICE: [&str; 5] = [ACCOUNTS[0], ACCOUNTS[1], ACCOUNTS[2], ACCOUNTS[0], ACCOUNTS[1]];
+        let Some(own) = ACCOUNTS.iter().position(|key| *key == self.key) else { return &[] };
+        let first = rng.usize(1..=2);
+        &TWICE[own + first..=own + rng.usize(first..=2)]
+    }
+
     pub fn draw_terms(&self, rng: &mut Rng) -> (Duration, Mode) {
         let lease = Duration::from_millis(rng.u64(self.habits.lease_ms.clone()));
         (lease, self.modes[rng.usize(..self.modes.len())])
@@ -71,7 +79,18 @@ impl Lock {
 pub const LONG_MUTEX: &str = "{long-mutex}";
 pub const SLOW_MUTEX: &str = "{slow-mutex}";
 
-pub static LOCKS: [Lock; 8] = [
+/// These share a slot. Their clients take them together, or one inside another in any order.
+pub static ACCOUNTS: [&str; 3] = ["{bank}a", "{bank}b", "{bank}c"];
+
+const fn account(index: usize) -> Lock {
+    let modes = &[Exclusive, Exclusive, Exclusive, Shared];
+    Lock { key: ACCOUNTS[index], clients: 2, library_clients: 0, modes, habits: BRISK }
+}
+
+pub static LOCKS: [Lock; 11] = [
+    account(0),
+    account(1),
+    account(2),
     Lock { key: "{mutex}", clients: 4, library_clients: 1, modes: &[Exclusive], habits: BRISK },
     Lock { key: "{pair}", clients: 2, library_clients: 0, modes: &[Exclusive], habits: BRISK },
     Lock {

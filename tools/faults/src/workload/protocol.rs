@@ -28,6 +28,8 @@ pub enum Protocol {
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
     pub key: &'a str,
+    /// With any, it uses the commands for several keys.
+    pub more_keys: &'a [&'a str],
     pub owner: u64,
     pub token: u64,
 }
@@ -45,36 +47,53 @@ fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(String::from).collect()
 }
 
-fn dlock_line(call: Call, Caller { key, owner, token }: &Caller, channel: &str) -> String {
+fn dlock_line(
+    call: Call,
+    Caller { key, more_keys, owner, token }: &Caller,
+    channel: &str,
+) -> String {
+    let (prefix, key) = match more_keys.len() {
+        0 => ("", key.to_string()),
+        more => ("M", format!("{} {key} {}", more + 1, more_keys.join(" "))),
+    };
     let (name, options) = match call {
         Call::Acquire(request) => {
-            return format!("DLOCK.ACQUIRE {key} {owner} {}", acquire_options(request, channel));
+            return format!(
+                "DLOCK.{prefix}ACQUIRE {key} {owner} {}",
+                acquire_options(request, channel)
+            );
         }
         Call::Reenter { lease } => ("REENTER", format!("LEASE {} DEPTH 2", lease.as_millis())),
         Call::Renew { lease, autorenew } => {
             ("RENEW", format!("{} {}", lease.as_millis(), if autorenew { "AUTORENEW" } else { "" }))
         }
         Call::Check => ("CHECK", String::new()),
+        Call::Downgrade => ("DOWNGRADE", String::new()),
         Call::Release { depth } => ("RELEASE", format!("DEPTH {depth}")),
         Call::Read | Call::Write(_) => unreachable!("the counter is not on a server"),
     };
-    format!("DLOCK.{name} {key} {owner} {options} TOKEN {token}")
+    format!("DLOCK.{prefix}{name} {key} {owner} {options} TOKEN {token}")
 }
 
 fn acquire_options(request: Request, channel: &str) -> String {
     let mode = match request.mode {
         Mode::Exclusive => String::new(),
         Mode::Shared => "SHARED".into(),
-        Mode::Semaphore(limit) => format!("SHARED LIMIT {limit}"),
+        Mode::Semaphore(limit) => format!("SHARED LIMIT {limit} WEIGHT {}", request.weight),
     };
     let patience = match request.patience {
         Patience::Try => String::new(),
         Patience::Wait(limit) => format!("WAIT {}", limit.as_millis()),
         Patience::Queue(limit) => format!("QUEUE {} {channel}", limit.as_millis()),
     };
-    let watchdog = request.autorenew.map(|cap| format!("MAXHOLD {} AUTORENEW", cap.as_millis()));
-    let (lease, watchdog) = (request.lease.as_millis(), watchdog.unwrap_or_default());
-    format!("{lease} {mode} {patience} {watchdog} IDEMPOTENT")
+    let options = [
+        request.autorenew.map(|cap| format!("MAXHOLD {} AUTORENEW", cap.as_millis())),
+        request.minimum.map(|minimum| format!("MINHOLD {}", minimum.as_millis())),
+        request.keep.map(|keep| format!("KEEP {}", keep.as_millis())),
+        request.holding.map(|token| format!("HOLDING 1 {token}")),
+    ];
+    let options = options.map(Option::unwrap_or_default).join(" ");
+    format!("{} {mode} {patience} {options} IDEMPOTENT", request.lease.as_millis())
 }
 
 fn set_nx_command(call: Call, Caller { key, owner, .. }: &Caller) -> Vec<String> {
@@ -98,7 +117,21 @@ pub fn outcome_of_reply(call: Call, reply: &Reply) -> Outcome {
         return Outcome::Retry(code);
     }
     let acquiring = matches!(call, Call::Acquire(_));
+    match (call, reply.code()) {
+        (Call::Acquire(Request { holding: Some(_), .. }), Some("DEADLOCK")) => {
+            return Outcome::Deadlock;
+        }
+        // A resend, after an eviction took some of the holds. The others run out.
+        (Call::Acquire(Request { spans_locks: true, .. }), Some("HELD")) => {
+            return Outcome::Retry("HELD");
+        }
+        _ => {}
+    }
     match reply {
+        Reply::Array(depths) if depths.iter().all(|depth| *depth == 0) => Outcome::Number(0),
+        Reply::Array(depths) if depths.iter().all(|depth| *depth == 0 || depth.is_null()) => {
+            Outcome::NotHeld
+        }
         Reply::Int(token @ 0..) if acquiring => Outcome::Granted(Some(token.unsigned_abs())),
         Reply::Int(number @ 0..) => Outcome::Number(number.unsigned_abs()),
         Reply::Null if acquiring => Outcome::Busy,
