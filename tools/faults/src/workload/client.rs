@@ -71,13 +71,13 @@ impl Client {
             Mode::Semaphore(limit) if self.one_in(3) => self.rng.usize(1..=limit),
             _ => 1,
         };
-        let minimum = Duration::from_micros(self.rng.u64(lock.habits.work_us.clone())) * 2;
+        let usual_work = Duration::from_micros(lock.habits.work_us.end) + self.common.style.pace;
+        let minimum =
+            Duration::from_millis(self.rng.u64(1..=usual_work.min(lease).as_millis() as u64));
         Request {
             autorenew: self.one_in(4).then_some(lease * 2),
             weight,
-            minimum: self
-                .one_in(8)
-                .then_some((minimum + self.common.style.pace).clamp(MILLISECOND, lease)),
+            minimum: self.one_in(8).then_some(minimum),
             keep: self.one_in(4).then_some(KEEP),
             spans_locks: !self.diary.caller.more_keys.is_empty(),
             ..Request::plain(mode, lease, patience)
@@ -140,7 +140,11 @@ impl Client {
         if self.one_in(mishap_odds) || is_long && self.common.must_abandon.swap(false, Relaxed) {
             return None;
         }
-        if is_one_dlock && self.seat.lock.modes.len() > 1 && self.one_in(3) {
+        if is_one_dlock
+            && mode == Mode::Exclusive
+            && self.seat.lock.modes.len() > 1
+            && self.one_in(3)
+        {
             self.expect(Call::Downgrade)?;
             self.work(request)?;
         }
