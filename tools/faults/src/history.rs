@@ -14,7 +14,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
+pub enum Waiting {
     Try,
     Wait(Duration),
     Queue(Duration),
@@ -24,7 +24,7 @@ pub enum Patience {
 pub struct Request {
     pub mode: Mode,
     pub lease: Duration,
-    pub patience: Patience,
+    pub waiting: Waiting,
     /// The `MAXHOLD` of a hold that the server renews.
     pub autorenew: Option<Duration>,
     pub weight: usize,
@@ -38,12 +38,12 @@ pub struct Request {
 }
 
 impl Request {
-    pub const fn plain(mode: Mode, lease: Duration, patience: Patience) -> Self {
+    pub const fn plain(mode: Mode, lease: Duration, waiting: Waiting) -> Self {
         let (autorenew, minimum, keep, holding) = (None, None, None, None);
         Self {
             mode,
             lease,
-            patience,
+            waiting,
             autorenew,
             weight: 1,
             minimum,

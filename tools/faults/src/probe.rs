@@ -3,7 +3,7 @@
 //! Each of its servers is asked for locks that nobody else wants, so neither a lease nor a client's
 //! search for the primary is in the figures.
 
-use crate::history::{Call, Mode, Outcome, Patience, Request};
+use crate::history::{Call, Mode, Outcome, Request, Waiting};
 use crate::workload::{Caller, Protocol, outcome_of_reply};
 use dlock_harness::{Conn, Reply};
 use std::io;
@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 const PERIOD: Duration = Duration::from_millis(25);
 /// Short, since a new connection sees a healed network sooner than TCP's resends do.
 const TIMEOUT: Duration = Duration::from_millis(500);
-const ACQUIRE: Call = Call::Acquire(Request::plain(Mode::Exclusive, TIMEOUT, Patience::Try));
+const ACQUIRE: Call = Call::Acquire(Request::plain(Mode::Exclusive, TIMEOUT, Waiting::Try));
 
 #[derive(Clone, Copy)]
 pub struct Pause {

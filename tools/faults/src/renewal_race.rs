@@ -5,7 +5,7 @@
 
 use crate::check::{Rule, check};
 use crate::deployment::admin::{Role, role};
-use crate::history::{Call, History, Mode, Op, Outcome, Patience, Place, Request};
+use crate::history::{Call, History, Mode, Op, Outcome, Place, Request, Waiting};
 use crate::network::{FAR_CLIENTS, NEAR_CLIENTS, Network, Side};
 use crate::workload::{Caller, Protocol, outcome_of_message, outcome_of_reply};
 use dlock_harness::{Cluster, Conn, PATIENCE, Server, wait_until};
@@ -96,8 +96,8 @@ impl fmt::Display for Race {
     }
 }
 
-fn acquire(lease: Duration, patience: Patience) -> Call {
-    Call::Acquire(Request::plain(Mode::Exclusive, lease, patience))
+fn acquire(lease: Duration, waiting: Waiting) -> Call {
+    Call::Acquire(Request::plain(Mode::Exclusive, lease, waiting))
 }
 
 fn send(conn: &mut Conn, to: &Server, caller: Caller<'static>, call: Call, epoch: Instant) -> Op {
@@ -112,7 +112,7 @@ fn acquire_all(primary: &Server, epoch: Instant) -> Vec<Op> {
     let mut conn = primary.conn();
     let step = (LAST_END - FIRST_END) / KEYS.len() as u32;
     let take = |(key, number): (&'static String, u32)| {
-        let call = acquire(FIRST_END + step * number, Patience::Try);
+        let call = acquire(FIRST_END + step * number, Waiting::Try);
         send(&mut conn, primary, Caller { key, owner: 1, token: 0, more_keys: &[] }, call, epoch)
     };
     KEYS.iter().zip(1..).map(take).collect()
@@ -121,7 +121,7 @@ fn acquire_all(primary: &Server, epoch: Instant) -> Vec<Op> {
 fn queue_for_all(conn: &mut Conn, primary: &Server, epoch: Instant) -> Vec<Op> {
     conn.call("HELLO 3");
     conn.call(&format!("SUBSCRIBE {CHANNEL}"));
-    let call = acquire(LEASE, Patience::Queue(LEASE));
+    let call = acquire(LEASE, Waiting::Queue(LEASE));
     let queue = |key: &'static String| {
         send(conn, primary, Caller { key, owner: 2, token: 0, more_keys: &[] }, call, epoch)
     };

@@ -1,7 +1,7 @@
 //! How much happened in a run. A history in which little did proves nothing.
 
 use crate::faults::Fault;
-use crate::history::{Call, History, Mode, Op, Outcome, Patience, Place};
+use crate::history::{Call, History, Mode, Op, Outcome, Place, Waiting};
 use crate::limits::GRACE;
 use crate::probe::Pause;
 use std::collections::BTreeMap;
@@ -106,10 +106,10 @@ fn labels_of(op: &Op) -> Vec<&'static str> {
                 Mode::Shared => "grants, shared",
                 Mode::Semaphore(_) => "grants, semaphore",
             };
-            let patience = match request.patience {
-                Patience::Try => "grants by try",
-                Patience::Wait(_) => "grants by WAIT",
-                Patience::Queue(_) => "grants by QUEUE",
+            let waiting = match request.waiting {
+                Waiting::Try => "grants by try",
+                Waiting::Wait(_) => "grants by WAIT",
+                Waiting::Queue(_) => "grants by QUEUE",
             };
             let others = [
                 (request.autorenew.is_some(), "grants with AUTORENEW"),
@@ -121,7 +121,7 @@ fn labels_of(op: &Op) -> Vec<&'static str> {
                 (request.holding.is_some(), "grants with HOLDING"),
             ];
             let others = others.into_iter().filter_map(|(applies, label)| applies.then_some(label));
-            return [mode, patience].into_iter().chain(others).collect();
+            return [mode, waiting].into_iter().chain(others).collect();
         }
         (Call::Reenter { .. }, Outcome::Number(_)) => "re-entries",
         (Call::Renew { .. }, Outcome::Number(_)) => "renewals",

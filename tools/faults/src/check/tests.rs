@@ -1,7 +1,7 @@
 //! Small histories on both sides of each rule. Times are in milliseconds, and leases are 100.
 
 use super::{Rule, check};
-use crate::history::{Call, History, Mode, Op, Outage, Outcome, Patience, Place, Request};
+use crate::history::{Call, History, Mode, Op, Outage, Outcome, Place, Request, Waiting};
 use Mode::{Exclusive, Semaphore, Shared};
 use Outcome::{Busy, Fenced, Granted, NoAnswer, NotHeld, Number, Retry, Unexpected};
 use std::time::Duration;
@@ -29,7 +29,7 @@ fn op(owner: u64, (sent, answered): (u64, u64), call: Call, outcome: Outcome) ->
 }
 
 fn request(mode: Mode) -> Request {
-    Request::plain(mode, LEASE, Patience::Try)
+    Request::plain(mode, LEASE, Waiting::Try)
 }
 
 fn acquire(mode: Mode) -> Call {

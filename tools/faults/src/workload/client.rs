@@ -5,7 +5,7 @@ use super::locks::LONG_MUTEX;
 use super::protocol::Protocol;
 use super::router::Router;
 use super::{Common, Seat};
-use crate::history::{Call, Mode, Op, Outcome, Patience, Place, Request};
+use crate::history::{Call, Mode, Op, Outcome, Place, Request, Waiting};
 use crate::limits::STRANDED_AFTER;
 use fastrand::Rng;
 use std::sync::Arc;
@@ -52,18 +52,18 @@ impl Client {
         let lock = self.seat.lock;
         let (lease, mode) = lock.draw_terms(&mut self.rng);
         if self.common.style.protocol == Protocol::SetNx {
-            let (mode, patience) = (Mode::Exclusive, Patience::Try);
-            return Request::plain(mode, lease, patience);
+            let (mode, waiting) = (Mode::Exclusive, Waiting::Try);
+            return Request::plain(mode, lease, waiting);
         }
         // A short limit runs out at about the time of the grant, and so races with it.
         let limit = match !lock.habits.always_wait && self.one_in(2) {
             true => Duration::from_millis(self.rng.u64(1..10)),
             false => STRANDED_AFTER * 3,
         };
-        let patience = match self.rng.u8(u8::from(lock.habits.always_wait)..3) {
-            0 => Patience::Try,
-            1 => Patience::Wait(limit),
-            _ => Patience::Queue(limit),
+        let waiting = match self.rng.u8(u8::from(lock.habits.always_wait)..3) {
+            0 => Waiting::Try,
+            1 => Waiting::Wait(limit),
+            _ => Waiting::Queue(limit),
         };
         let neighbours = lock.draw_neighbours(&mut self.rng);
         self.diary.caller.more_keys = if self.one_in(2) { neighbours } else { &[] };
@@ -80,7 +80,7 @@ impl Client {
             minimum: self.one_in(8).then_some(minimum),
             keep: self.one_in(4).then_some(KEEP),
             spans_locks: !self.diary.caller.more_keys.is_empty(),
-            ..Request::plain(mode, lease, patience)
+            ..Request::plain(mode, lease, waiting)
         }
     }
 
@@ -102,7 +102,7 @@ impl Client {
         let outer = self.diary.caller;
         self.diary.begin_turn();
         self.diary.caller.key = key;
-        let wait = Request::plain(Mode::Exclusive, lease, Patience::Wait(lease / 2));
+        let wait = Request::plain(Mode::Exclusive, lease, Waiting::Wait(lease / 2));
         if let Outcome::Granted(Some(token)) =
             self.call(Call::Acquire(Request { holding: Some(outer.token), ..wait }))
         {
@@ -116,7 +116,7 @@ impl Client {
     fn hold(&mut self, request: Request) -> Option<()> {
         let Request { lease, mode, .. } = request;
         let mishap_odds = self.seat.lock.habits.mishap_odds;
-        if request.patience != Patience::Try {
+        if request.waiting != Waiting::Try {
             self.expect(Call::Renew { lease, autorenew: request.autorenew.is_some() })?;
         }
         let is_one_dlock = self.common.style.protocol == Protocol::Dlock && !request.spans_locks;

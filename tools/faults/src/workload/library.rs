@@ -6,7 +6,7 @@ use super::diary::Diary;
 use super::{Common, Seat};
 use crate::deployment::Directory;
 use crate::history::Op;
-use crate::history::{Call, Mode, Outcome, Patience, Place, Request};
+use crate::history::{Call, Mode, Outcome, Place, Request, Waiting};
 use dlock_client::{Client, Error, ErrorKind, Guard};
 use dlock_harness::Sentinels;
 use fastrand::Rng;
@@ -48,7 +48,7 @@ impl LibraryClient {
 
     fn acquire(&mut self) -> Option<(Guard, Request)> {
         let (lease, mode) = self.seat.lock.draw_terms(&mut self.rng);
-        let request = Request::plain(mode, lease, Patience::Wait(WAIT));
+        let request = Request::plain(mode, lease, Waiting::Wait(WAIT));
         let lock = self.client.lock(self.seat.lock.key).lease(lease);
         let lock = match mode {
             Mode::Exclusive => lock,

@@ -1,6 +1,6 @@
 //! Calls as commands, and replies as outcomes, for DLOCK and for the `SET NX` lock.
 
-use crate::history::{Call, Mode, Outcome, Patience, Request};
+use crate::history::{Call, Mode, Outcome, Request, Waiting};
 use dlock_harness::Reply;
 
 /// Errors that say "not here" or "not now".
@@ -81,10 +81,10 @@ fn acquire_options(request: Request, channel: &str) -> String {
         Mode::Shared => "SHARED".into(),
         Mode::Semaphore(limit) => format!("SHARED LIMIT {limit} WEIGHT {}", request.weight),
     };
-    let patience = match request.patience {
-        Patience::Try => String::new(),
-        Patience::Wait(limit) => format!("WAIT {}", limit.as_millis()),
-        Patience::Queue(limit) => format!("QUEUE {} {channel}", limit.as_millis()),
+    let waiting = match request.waiting {
+        Waiting::Try => String::new(),
+        Waiting::Wait(limit) => format!("WAIT {}", limit.as_millis()),
+        Waiting::Queue(limit) => format!("QUEUE {} {channel}", limit.as_millis()),
     };
     let options = [
         request.autorenew.map(|cap| format!("MAXHOLD {} AUTORENEW", cap.as_millis())),
@@ -93,7 +93,7 @@ fn acquire_options(request: Request, channel: &str) -> String {
         request.holding.map(|token| format!("HOLDING 1 {token}")),
     ];
     let options = options.map(Option::unwrap_or_default).join(" ");
-    format!("{} {mode} {patience} {options} IDEMPOTENT", request.lease.as_millis())
+    format!("{} {mode} {waiting} {options} IDEMPOTENT", request.lease.as_millis())
 }
 
 fn set_nx_command(call: Call, Caller { key, owner, .. }: &Caller) -> Vec<String> {

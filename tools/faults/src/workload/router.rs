@@ -3,7 +3,7 @@
 use super::Style;
 use super::protocol::{Caller, outcome_of_message, outcome_of_reply};
 use crate::deployment::Directory;
-use crate::history::{Call, Outcome, Patience, Request};
+use crate::history::{Call, Outcome, Request, Waiting};
 use crate::limits::STRANDED_AFTER;
 use crate::network::NEAR_CLIENTS;
 use dlock_harness::{Conn, Reply, Sentinels};
@@ -125,17 +125,17 @@ impl Router {
                 }
             },
         };
-        let patience = match call {
-            Call::Acquire(Request { patience, .. }) => patience,
-            _ => Patience::Try,
+        let waiting = match call {
+            Call::Acquire(Request { waiting, .. }) => waiting,
+            _ => Waiting::Try,
         };
-        let queueing = matches!(patience, Patience::Queue(_));
+        let queueing = matches!(waiting, Waiting::Queue(_));
         let conn =
             if queueing && self.style.queues_while_subscribed { &mut *subscribed } else { plain };
-        let timeout = match patience {
-            Patience::Try => REPLY_TIMEOUT,
+        let timeout = match waiting {
+            Waiting::Try => REPLY_TIMEOUT,
             // Long enough for the checker to see a wait that the server forgot.
-            Patience::Wait(limit) | Patience::Queue(limit) => limit.max(STRANDED_AFTER * 3),
+            Waiting::Wait(limit) | Waiting::Queue(limit) => limit.max(STRANDED_AFTER * 3),
         };
         conn.set_timeout(timeout)?;
         if asking {
