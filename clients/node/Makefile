@@ -1,0 +1,34 @@
+BIN := node_modules/.bin
+INSTALLED := node_modules/.package-lock.json
+
+.PHONY: build setup lint test test-install pack
+
+build: build/driver.mjs
+
+setup:
+	@../../scripts/setup.sh node
+
+$(INSTALLED): package.json package-lock.json | setup
+	npm ci --no-audit --no-fund
+
+dist/index.js: $(INSTALLED) tsconfig.json $(wildcard src/*.ts)
+	rm -rf dist
+	$(BIN)/tsc
+
+build/driver.mjs: dist/index.js test/tsconfig.json $(wildcard test/*.mts)
+	rm -rf build
+	$(BIN)/tsc -p test
+
+lint: dist/index.js
+	$(BIN)/biome ci --error-on-warnings
+	$(BIN)/tsc --noEmit
+	$(BIN)/tsc --noEmit -p test
+
+test: build
+	node --test --test-concurrency=1 --test-timeout=120000 build/*.test.mjs
+
+test-install: dist/index.js
+	test/install/run
+
+pack: dist/index.js
+	npm pack
