@@ -3,10 +3,11 @@ export REDIS_SERVER ?= redis-server
 CARGO ?= cargo
 PREFIX ?= /usr/local
 BUILT = $(or $(CARGO_TARGET_DIR),target)
+for_each_client = set -e; for language in java python node; do $(MAKE) -C clients/$$language $(1); done
 
 .DEFAULT_GOAL := help
 .PHONY: help setup module command build install dist demo run test-build test test-matrix \
-  test-release test-refusal memcheck simulate fuzz bench faults lint lint-examples
+  test-release test-refusal memcheck simulate fuzz bench faults lint lint-clients lint-examples
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,10 +42,14 @@ test-build: setup module
 	@scripts/setup.sh ps
 	$(CARGO) build --release --locked -p dlock-clockshim -p dlock-neighbour
 	$(CARGO) build --locked -p dlock --features inject-panics
+	$(CARGO) build --locked -p dlock-client --features tokio --example driver
+	@$(call for_each_client,build)
 	@scripts/examples.sh python node go java
 
+# The scenarios spend most of their time in waiting, so several can share a core.
 test: test-build ## Run every test, on servers that the tests start
-	$(CARGO) test --locked --workspace --no-fail-fast
+	$(CARGO) test --locked --workspace --no-fail-fast --exclude dlock-scenarios
+	$(CARGO) test --locked -p dlock-scenarios -- --test-threads 4
 
 FIRST_RELEASE = 68286c2
 FIRST_TREE = $(abspath $(BUILT))/first-release
@@ -105,7 +110,7 @@ faults: setup module ## Inject faults under load and check the history: DURATION
 	$(CARGO) run --release --locked -p dlock-faults -- \
 	  $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(ARGS)
 
-lint: lint-examples ## Check formatting and run the linters
+lint: lint-clients lint-examples ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
@@ -113,9 +118,12 @@ lint: lint-examples ## Check formatting and run the linters
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
 	shellcheck scripts/*.sh .ci/run examples/run
 
+lint-clients: ## Lint and type-check the Java, Python and Node packages
+	@$(call for_each_client,lint)
+
 lint-examples: ## Lint and type-check the examples
 	@scripts/setup.sh go java
-	@scripts/examples.sh python linters node java
+	@scripts/examples.sh python node java
 	cd examples && ../target/venv/bin/ruff check && ../target/venv/bin/ruff format --check
 	cd examples && ../target/venv/bin/mypy
 	cd examples && node_modules/.bin/eslint --max-warnings 0 && node_modules/.bin/tsc

@@ -1,25 +1,17 @@
 #!/usr/bin/env bash
-# Installs what the examples need, inside this checkout: any of `python`, `node`, `go`, `java`
-# and `linters`. It also compiles the Go and Java programs. A copy of each input is kept, so that
+# Installs what the examples need, inside this checkout: any of `python`, `node`, `go` and
+# `java`. It also compiles the Go and Java programs. A copy of each input is kept, so that
 # there is nothing to do until one changes.
 set -euo pipefail
 cd "$(dirname "$0")/../examples"
-venv=../target/venv
 built=$PWD/../target/examples
 
-pip_install() {
-  if [ -x $venv/bin/python ] && cmp -s "$1" "$venv/$1"; then return; fi
-  ../scripts/setup.sh python
-  [ -x $venv/bin/python ] || python3 -m venv --clear $venv
-  $venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement "$1"
-  cp "$1" "$venv/$1"
-}
-
 npm_install() {
-  if command -v node >/dev/null && cmp -s package-lock.json node_modules/.installed; then return; fi
-  ../scripts/setup.sh node
+  make --silent --no-print-directory -C ../clients/node dist/index.js
+  local inputs=(package-lock.json ../clients/node/dist/*)
+  if cat "${inputs[@]}" | cmp -s - node_modules/.installed; then return; fi
   npm ci --ignore-scripts --no-audit --no-fund --loglevel error
-  cp package-lock.json node_modules/.installed
+  cat "${inputs[@]}" >node_modules/.installed
 }
 
 go_build() {
@@ -51,13 +43,12 @@ java_build() {
 
 for name in "$@"; do
   case $name in
-    python) pip_install requirements.txt ;;
-    linters) pip_install requirements-lint.txt ;;
+    python) make --silent --no-print-directory -C ../clients/python build ;;
     node) npm_install ;;
     go) go_build ;;
     java) java_build ;;
     *)
-      echo "usage: scripts/examples.sh [python] [node] [go] [java] [linters]"
+      echo "usage: scripts/examples.sh [python] [node] [go] [java]"
       exit 64
       ;;
   esac

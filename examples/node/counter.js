@@ -1,15 +1,15 @@
-// 200 tasks add to a counter by read and write. All wait on the connection that the holder uses.
+// 200 tasks add to a counter by read and write. No waiter blocks a connection.
 import { randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
 import { createClient } from "redis";
-import * as ioredisHelper from "./dlock-ioredis.js";
-import * as nodeRedisHelper from "./dlock-node-redis.js";
+import * as overIoredis from "dlock/ioredis";
+import * as overNodeRedis from "dlock/node-redis";
 
 const TASKS = 200;
 
 /**
  * @param {Redis | import("redis").RedisClientType} client
- * @param {Awaited<ReturnType<typeof ioredisHelper.connectLock>>} helper
+ * @param {import("dlock").Locks} locks
  */
 async function count(client, { lock, close }) {
   const key = `counter:${randomUUID()}`;
@@ -18,7 +18,7 @@ async function count(client, { lock, close }) {
   await Promise.all(Array.from({ length: TASKS }, task));
   const total = await client.get(key);
   await client.del(key);
-  close();
+  await close();
   return total;
 }
 
@@ -31,11 +31,11 @@ if (!url) {
 /** @type {import("redis").RedisClientType} */
 const nodeRedis = createClient({ url });
 await nodeRedis.connect();
-const nodeRedisTotal = await count(nodeRedis, await nodeRedisHelper.connectLock(nodeRedis));
+const nodeRedisTotal = await count(nodeRedis, await overNodeRedis.connectLock(nodeRedis));
 console.log(`node-redis: ${TASKS} tasks counted to ${nodeRedisTotal}`);
 nodeRedis.destroy();
 
 const ioredis = new Redis(url);
-const ioredisTotal = await count(ioredis, await ioredisHelper.connectLock(ioredis));
+const ioredisTotal = await count(ioredis, await overIoredis.connectLock(ioredis));
 console.log(`ioredis: ${TASKS} tasks counted to ${ioredisTotal}`);
 ioredis.disconnect();

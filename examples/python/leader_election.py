@@ -7,31 +7,32 @@ from contextlib import suppress
 
 import redis
 
-from dlock import Hold, LockBusy, lock
+from dlock import Hold, lock
 
 LEASE_MS = 3000
-WAIT_MS = 24 * 60 * 60 * 1000
-STEP_SECONDS = 0.5
+STEP_MS = 500
 
 
 def lead(hold: Hold) -> None:
     """Works in steps, and starts one only if the confirmed lease covers it."""
     print(f"leading with token {hold.token}", flush=True)
-    while True:
-        # Counted from the send, as the reply may have been slow.
-        sent = time.monotonic()
-        safe_until = sent + hold.renew(LEASE_MS) / 1000
-        if time.monotonic() + STEP_SECONDS < safe_until:
-            time.sleep(STEP_SECONDS)  # One step of the leader's work, fenced by hold.token.
+    while not hold.lost:
+        if hold.left_ms > STEP_MS:
+            work(hold.token)
+        else:
+            time.sleep(0.05)  # A renewal is late. It may still get through.
+
+
+def work(_token: int) -> None:
+    """One step of the leader's work. Pass the token to whatever it writes to."""
+    time.sleep(STEP_MS / 1000)
 
 
 def campaign(client: redis.Redis) -> None:
     while True:
         try:
-            with lock(client, "leader", lease_ms=LEASE_MS, wait_ms=WAIT_MS) as hold:
+            with lock(client, "leader", lease_ms=LEASE_MS, wait_ms=None) as hold:
                 lead(hold)
-        except LockBusy:
-            continue
         except redis.RedisError as error:
             print(f"not leading: {error}", flush=True)
             time.sleep(1)

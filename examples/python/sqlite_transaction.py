@@ -3,6 +3,7 @@
 import argparse
 import sqlite3
 import tempfile
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import closing
@@ -26,7 +27,7 @@ def deposit(
     pause: Callable[[], None] = lambda: None,
 ) -> None:
     # The lock is outermost, so each `with db` commits before the release.
-    with lock(client, KEY, lease_ms=lease_ms) as hold:
+    with lock(client, KEY, lease_ms=lease_ms, max_hold_ms=lease_ms) as hold:
         # The read stamps the row too, or an earlier holder could write between it and our write.
         with db:
             stamp = "UPDATE account SET token = :token WHERE token <= :token RETURNING balance"
@@ -67,8 +68,14 @@ def commit_before_release(
 
 def paused_holder(client: redis.Redis, alice: sqlite3.Connection, bob: sqlite3.Connection) -> None:
     """Alice stalls until her lease has run out and Bob has made his deposit."""
+
+    def stall() -> None:
+        while client.exists(KEY):
+            time.sleep(0.01)
+        deposit(client, bob, 5)
+
     try:
-        deposit(client, alice, 10, lease_ms=200, pause=lambda: deposit(client, bob, 5))
+        deposit(client, alice, 10, lease_ms=200, pause=stall)
     except StaleToken:
         print("the paused holder's write was refused, so it starts again")
         deposit(client, alice, 10)

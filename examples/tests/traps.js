@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { Cluster, Redis } from "ioredis";
 import { createClient } from "redis";
-import * as ioredisHelper from "../node/dlock-ioredis.js";
-import * as nodeRedisHelper from "../node/dlock-node-redis.js";
+import * as overIoredis from "dlock/ioredis";
+import * as overNodeRedis from "dlock/node-redis";
 
 const [name, port] = process.argv.slice(2);
 const url = `redis://127.0.0.1:${port}`;
@@ -37,8 +37,8 @@ const traps = {
     await nodeRedis.sendCommand(["DLOCK.ACQUIRE", "b", "me", `${LONG}`]);
     assert.deepEqual((await plain.keys("*")).sort(), ["a", "b"]);
 
-    const helpers = [ioredisHelper.connectLock(ioredis), nodeRedisHelper.connectLock(nodeRedis)];
-    for (const { lock } of await Promise.all(helpers)) {
+    const clients = [overIoredis.connectLock(ioredis), overNodeRedis.connectLock(nodeRedis)];
+    for (const { lock } of await Promise.all(clients)) {
       assert.deepEqual(await lock("c", () => plain.keys("*c")), ["app:c"]);
     }
   },
@@ -46,7 +46,7 @@ const traps = {
   async ioredis_cluster_is_redirected() {
     const cluster = new Cluster([url], { keyPrefix: "app:" });
     await cluster.ping();
-    const { lock } = await ioredisHelper.connectLock(cluster);
+    const { lock } = await overIoredis.connectLock(cluster);
     // With no timer to fall back on, each second task needs a message from its key's node.
     const settings = { waitMs: LONG, recheckMs: LONG };
     for (let key = 0; key < 40; key++) {

@@ -9,7 +9,6 @@ from unittest import TestCase
 
 import redis
 
-from dlock import lock
 from flash_sale_shop import Shop
 
 PORT = int(sys.argv[2])
@@ -58,22 +57,6 @@ def waiters_use_up_a_pool() -> None:
         send("DLOCK.RELEASE", "k", "holder")
 
 
-def the_helper_waits_outside_the_pool() -> None:
-    small = redis.Redis.from_pool(redis.BlockingConnectionPool.from_url(URL, max_connections=1))
-
-    def take() -> int:
-        with lock(small, "k", wait_ms=LONG) as hold:
-            return hold.token
-
-    with ThreadPoolExecutor(5) as threads, lock(small, "k", lease_ms=LONG):
-        waiters = []
-        for _ in range(5):
-            waiters.append(threads.submit(take))
-            wait_until(lambda: len(queue()) == len(waiters))
-    tokens = [waiter.result() for waiter in waiters]
-    assert tokens == sorted(set(tokens))
-
-
 def autorenew_stops_with_the_pooled_connection() -> None:
     holder = redis.Redis.from_url(URL)
     holder.execute_command("DLOCK.ACQUIRE", "k", "me", 2000, "MAXHOLD", LONG, "AUTORENEW")
@@ -112,19 +95,6 @@ def lua_damages_tokens() -> None:
     assert send("DLOCK.CHECK", "k", "me", "TOKEN", token) > 0
     assert formatted == str(token)
     assert damaged == [f"{token:.14g}"] * 3, damaged
-
-
-def the_helper_runs_on_a_cluster_node() -> None:
-    cluster = redis.RedisCluster("127.0.0.1", PORT)
-    for key in "abc":
-        node = cluster.get_node_from_key(key)
-        assert node is not None
-        node_client = cluster.get_redis_connection(node)
-        with lock(node_client, key, lease_ms=LONG) as hold:
-            assert cluster.execute_command("DLOCK.CHECK", key, hold.owner) > 0
-        cluster.execute_command("DLOCK.ACQUIRE", key, "other", 100)
-        with lock(node_client, key, wait_ms=LONG) as later:
-            assert later.token > hold.token
 
 
 def an_expired_reservation_buys_nothing() -> None:

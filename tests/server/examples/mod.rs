@@ -1,6 +1,5 @@
 //! The programs under examples/, run with the real client libraries.
 
-mod helpers;
 mod program;
 mod programs;
 mod recipes;

@@ -36,7 +36,7 @@ fn a_transaction_needs_the_lock_outside_and_the_token_inside() {
 }
 
 #[test]
-fn waiters_and_the_holder_share_one_connection() {
+fn node_tasks_count_exactly() {
     let expected = ["node-redis: 200 tasks counted to 200", "ioredis: 200 tasks counted to 200"];
     assert_eq!(run_on_one_server("node/counter.js"), expected);
 }

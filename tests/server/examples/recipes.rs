@@ -270,9 +270,10 @@ fn a_go_duration_is_a_lease_of_347_days_unless_the_server_limits_it() {
 }
 
 #[test]
-fn the_commands_on_the_page_succeed() {
-    let page = read_to_string(project_root().join("docs/clients.md")).unwrap();
-    let commands: Vec<_> = page.lines().filter(|line| line.starts_with("DLOCK.")).collect();
+fn the_commands_on_the_pages_succeed() {
+    let read = |page| read_to_string(project_root().join("docs").join(page)).unwrap();
+    let pages = ["clients.md", "examples.md"].map(read).concat();
+    let commands: Vec<_> = pages.lines().filter(|line| line.starts_with("DLOCK.")).collect();
     assert!(!commands.is_empty());
     let server = Server::start();
     let mut conn = server.conn();

@@ -26,12 +26,10 @@ macro_rules! traps {
 traps! { "tests/traps.py":
     wait_outlasts_the_socket_timeout on one_server,
     waiters_use_up_a_pool on one_server,
-    the_helper_waits_outside_the_pool on one_server,
     autorenew_stops_with_the_pooled_connection on one_server,
     a_successful_release_is_falsy on one_server,
     check_guards_a_script_and_not_a_multi on one_server,
     lua_damages_tokens on one_server,
-    the_helper_runs_on_a_cluster_node on cluster,
     an_expired_reservation_buys_nothing on one_server,
 }
 
