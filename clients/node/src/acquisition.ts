@@ -92,6 +92,8 @@ export class Acquisition {
         if (typeof next !== "number") return next;
         await this.#sleeper.sleepUntil(Math.min(now() + next, deadline));
       } while (now() < deadline);
+      // A busy event loop may have used up the overtime, through no fault of the server's.
+      this.#limits.until = Math.max(this.#limits.until, now() + OVERTIME_MS / 2);
       return undefined;
     } finally {
       inbox.listeners.delete(owner);

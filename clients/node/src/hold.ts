@@ -39,6 +39,7 @@ export class LiveHold implements Hold {
     this.#grant = grant;
     this.#forgetClosing = onAbort(context.closing, () => this.#lose("the lock client is closed."));
     this.#trust(grant);
+    this.#renewAt(grant.from + terms.leaseMs / 3);
     if (context.closing.aborted) this.#lose("the lock client is closed.");
   }
 
@@ -141,14 +142,17 @@ export class LiveHold implements Hold {
     this.#renewalFailure = undefined;
     this.#cancelExpiry();
     this.#cancelExpiry = alarm(validUntil(grant), () => this.#check());
-    this.#renewAt(grant.from + this.#terms.leaseMs / 3);
   }
 
   #renewAt(at: number): void {
     if (!this.#terms.autoRenew || !this.#active) return;
-    this.#cancelRenewal();
+    const { leaseMs } = this.#terms;
     this.#cancelRenewal = alarm(at, () => {
-      this.renew(this.#terms.leaseMs).catch(() => this.#renewAt(now() + RETRY_MS));
+      const next = now() + leaseMs / 3;
+      this.renew(leaseMs).then(
+        () => this.#renewAt(next),
+        () => this.#renewAt(now() + RETRY_MS),
+      );
     });
   }
 

@@ -6,6 +6,9 @@ import type { ClientSettings, Locks } from "./types.js";
 
 export * from "./index.js";
 
+/** `disconnect` does not end a question to a Sentinel, so only this frees its socket. */
+const SENTINEL_TIMEOUT_MS = 1000;
+
 /** The package has its own time limits and resends. */
 const NODE_OPTIONS = {
   lazyConnect: true,
@@ -26,12 +29,10 @@ export async function connectLock(
   settings: ClientSettings = {},
 ): Promise<Locks> {
   const terms = clientTerms(settings);
-  if (typeof client?.isCluster !== "boolean") {
+  if (typeof client?.isCluster !== "boolean" || typeof client.duplicate !== "function") {
     throw new TypeError("client must be a Redis or a Cluster of ioredis.");
   }
-  const open = client.isCluster
-    ? clusterOpener(client as Cluster)
-    : serverOpener(client as Redis, terms.timeoutMs);
+  const open = client.isCluster ? clusterOpener(client as Cluster) : serverOpener(client as Redis);
   return createLocks({ keyPrefix: client.options.keyPrefix, open, isReply }, terms);
 }
 
@@ -39,8 +40,8 @@ function isReply(error: unknown): error is Error {
   return error instanceof Error && error.name === "ReplyError";
 }
 
-function serverOpener(client: Redis, timeoutMs: number) {
-  const { sentinels, sentinelCommandTimeout = timeoutMs } = client.options;
+function serverOpener(client: Redis) {
+  const { sentinels, sentinelCommandTimeout = SENTINEL_TIMEOUT_MS } = client.options;
   // `select` may have changed it since the client was made.
   const db = client.condition?.select ?? client.options.db;
   let turn = 0;
