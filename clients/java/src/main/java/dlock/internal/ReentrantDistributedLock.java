@@ -1,0 +1,117 @@
+package dlock.internal;
+
+import dlock.DeadlockException;
+import dlock.DistributedLock;
+import dlock.Hold;
+import dlock.LockGraceException;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Condition;
+
+/** The JDK's {@code Lock} over holds. Its state is the thread's, so it has none of its own. */
+final class ReentrantDistributedLock implements DistributedLock {
+  private interface Waiting<E extends Exception> {
+    RenewedHold await(Request request, long wait) throws E;
+  }
+
+  private final Engine engine;
+  private final Terms terms;
+
+  ReentrantDistributedLock(Engine engine, Terms terms) {
+    this.engine = engine;
+    this.terms = terms;
+  }
+
+  @Override
+  public void lock() {
+    enter(Time.FOREVER, Request::awaitUninterruptibly);
+  }
+
+  @Override
+  public void lockInterruptibly() throws InterruptedException {
+    tryLock(Time.FOREVER, TimeUnit.NANOSECONDS);
+  }
+
+  @Override
+  public boolean tryLock() {
+    return enter(0, Request::awaitUninterruptibly);
+  }
+
+  @Override
+  public boolean tryLock(long time, TimeUnit unit) throws InterruptedException {
+    if (Thread.interrupted()) {
+      throw new InterruptedException();
+    }
+    return enter(Math.max(0, Math.min(unit.toNanos(time), Time.FOREVER)), Request::await);
+  }
+
+  private <E extends Exception> boolean enter(long wait, Waiting<E> waiting) throws E {
+    Reentries reentries = engine.reentries.get();
+    List<String> missing = reentries.missing(terms.keys());
+    if (!terms.shared() && reentries.sharesAny(terms.keys())) {
+      if (wait == 0) {
+        return false;
+      }
+      throw new DeadlockException(
+          Text.lock(terms.keys()) + ": this thread would wait for its own read lock");
+    }
+    if (!missing.isEmpty()) {
+      RenewedHold hold;
+      try {
+        hold = waiting.await(new Request(engine, terms.withKeys(missing), true), wait);
+      } catch (LockGraceException e) {
+        return false;
+      }
+      if (hold == null) {
+        return false;
+      }
+      reentries.add(hold, terms.shared());
+    }
+    reentries.enter(terms.keys(), terms.shared());
+    return true;
+  }
+
+  @Override
+  public void unlock() {
+    checkLocked();
+    engine.reentries.get().exit(terms.keys(), terms.shared());
+  }
+
+  @Override
+  public Condition newCondition() {
+    throw new UnsupportedOperationException("a distributed lock has no conditions");
+  }
+
+  @Override
+  public Hold hold() {
+    checkLocked();
+    return Collections.max(holds(), Comparator.comparingLong(Hold::token));
+  }
+
+  @Override
+  public boolean isHeldByCurrentThread() {
+    return getHoldCount() > 0 && holds().stream().noneMatch(hold -> hold.timeLeft().isZero());
+  }
+
+  @Override
+  public int getHoldCount() {
+    return engine.reentries.get().count(terms.keys(), terms.shared());
+  }
+
+  @Override
+  public String toString() {
+    return (terms.shared() ? "shared " : "") + Text.lock(terms.keys());
+  }
+
+  private List<RenewedHold> holds() {
+    return engine.reentries.get().holds(terms.keys());
+  }
+
+  private void checkLocked() {
+    if (getHoldCount() == 0) {
+      throw new IllegalMonitorStateException("this thread has not locked " + this);
+    }
+  }
+}

@@ -1,0 +1,73 @@
+package dlock.internal;
+
+import java.util.Collection;
+import java.util.LinkedHashSet;
+import java.util.List;
+
+/** What a request asks for. Times are in milliseconds, and 0 stands for an absent option. */
+record Terms(
+    List<String> keys,
+    long lease,
+    long maxHold,
+    long minHold,
+    boolean shared,
+    int limit,
+    int weight,
+    boolean renews) {
+  private static final long DEFAULT_LEASE = 30_000;
+  private static final int MOST_KEYS = 1_000;
+
+  static Terms of(Collection<String> keys) {
+    List<String> distinct = List.copyOf(keys.size() == 1 ? keys : new LinkedHashSet<>(keys));
+    if (distinct.isEmpty() || distinct.size() > MOST_KEYS) {
+      throw new IllegalArgumentException(
+          "a request takes 1 to " + MOST_KEYS + " keys, but has " + distinct.size());
+    }
+    return new Terms(distinct, DEFAULT_LEASE, 0, 0, false, 0, 0, true);
+  }
+
+  /** The server refuses a lease above the cap. */
+  @Override
+  public long lease() {
+    return maxHold == 0 ? lease : Math.min(lease, maxHold);
+  }
+
+  /** Checks what no single setter can. A weight that never fits would wait for ever. */
+  void check() {
+    if (weight > limit) {
+      throw new IllegalArgumentException("the weight " + weight + " needs a limit of at least that");
+    }
+  }
+
+  Terms withKeys(List<String> keys) {
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+  }
+
+  Terms withLease(long lease) {
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+  }
+
+  Terms withMaxHold(long maxHold) {
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+  }
+
+  Terms withMinHold(long minHold) {
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+  }
+
+  Terms withShared() {
+    return new Terms(keys, lease, maxHold, minHold, true, limit, weight, renews);
+  }
+
+  Terms withLimit(int limit) {
+    return new Terms(keys, lease, maxHold, minHold, true, limit, weight, renews);
+  }
+
+  Terms withWeight(int weight) {
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+  }
+
+  Terms withRenewal(boolean renews) {
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+  }
+}

@@ -1,0 +1,33 @@
+package dlock.internal;
+
+import java.util.List;
+
+/** Makes keys and the server's words safe to put in a log or on a terminal. */
+final class Text {
+  private static final int LONGEST = 300;
+
+  private Text() {}
+
+  static String lock(List<String> keys) {
+    String first = "lock \"" + escape(keys.get(0)).replace("\"", "\\\"") + "\"";
+    return keys.size() == 1 ? first : first + " and " + (keys.size() - 1) + " more";
+  }
+
+  static String escape(String text) {
+    StringBuilder out = new StringBuilder();
+    text.codePoints().limit(LONGEST).forEach(point -> append(out, point));
+    return text.codePointCount(0, text.length()) > LONGEST ? out + "..." : out.toString();
+  }
+
+  private static void append(StringBuilder out, int point) {
+    switch (Character.getType(point)) {
+      case Character.CONTROL,
+          Character.FORMAT,
+          Character.SURROGATE,
+          Character.LINE_SEPARATOR,
+          Character.PARAGRAPH_SEPARATOR ->
+          out.append(String.format("\\u%04x", point));
+      default -> out.append(point == '\\' ? "\\\\" : Character.toString(point));
+    }
+  }
+}
