@@ -54,7 +54,7 @@ async def detach(name, _):
 
 
 async def left(name, _):
-    return "left", holds[name].left_ms
+    return ("error", "lost") if holds[name].lost else ("left", holds[name].left_ms)
 
 
 async def count(_, request):

@@ -46,7 +46,7 @@ def detach(name, _):
 
 
 def left(name, _):
-    return "left", holds[name].left_ms
+    return ("error", "lost") if holds[name].lost else ("left", holds[name].left_ms)
 
 
 def count(_, request):

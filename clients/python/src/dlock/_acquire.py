@@ -76,9 +76,9 @@ class Acquisition:
     def _command(self, address: Hashable, *waiting: Any) -> Command:
         terms = self._terms
         tokens = [*terms.holding, *self._holding(address)]
-        holding = ("HOLDING", len(tokens), *tokens) if tokens else ()
+        holding = (b"HOLDING", len(tokens), *tokens) if tokens else ()
         return self._claim.command(
-            "ACQUIRE", terms.lease_ms, "IDEMPOTENT", *terms.words, *holding, *waiting
+            b"ACQUIRE", terms.lease_ms, b"IDEMPOTENT", *terms.words, *holding, *waiting
         )
 
     async def _try(self, limit: float) -> Lease:
@@ -88,11 +88,13 @@ class Acquisition:
             address = claim.engine.topology.locate(claim.keys[0])
         except FAILURES:
             address = None
-        leave = [claim.cancel()] if self._known else []
+        was_known, self._known = self._known, True
+        leave = [claim.cancel()] if was_known else []
         try:
             sent, token = await claim.call([*leave, self._command(address)], limit, acquires=True)
         except FAILURES as error:
             if not self._is_foreign(error):
+                self._known = was_known
                 raise
             token = None
         self._known = token is not None
@@ -142,9 +144,9 @@ class Acquisition:
         sent = monotonic()
         if queue:
             queue_ms = max(1, math.ceil(min(self._deadline - sent, _LONGEST_QUEUE) * 1000))
-            command = self._command(server.address, "QUEUE", queue_ms, subscription.channel)
+            command = self._command(server.address, b"QUEUE", queue_ms, subscription.channel)
         else:
-            command = self._command(server.address, "KEEP", _KEEP_MS)
+            command = self._command(server.address, b"KEEP", _KEEP_MS)
         was_known, self._known = self._known, True
         try:
             [reply] = await server.exchange(server.places, [command], self._limit(), claim)

@@ -43,21 +43,22 @@ class Claim:
         more = f" and {len(self.keys) - 1} more" if len(self.keys) > 1 else ""
         return f"{self.keys[0]!r}{more}"
 
-    def command(self, verb: str, *rest: Any) -> Command:
+    def command(self, verb: bytes, *rest: Any) -> Command:
+        """Fixed words are bytes, since encoding is much of the cost of a command."""
         if len(self.keys) == 1:
-            return ("DLOCK." + verb, self.keys[0], self.owner, *rest)
-        return ("DLOCK.M" + verb, len(self.keys), *self.keys, self.owner, *rest)
+            return (b"DLOCK." + verb, self.keys[0], self.owner, *rest)
+        return (b"DLOCK.M" + verb, len(self.keys), *self.keys, self.owner, *rest)
 
     def cancel(self) -> Command:
-        return ("DLOCK.CANCEL", self.keys[0], self.owner)
+        return (b"DLOCK.CANCEL", self.keys[0], self.owner)
 
     def renew(self, token: int, lease_ms: int) -> Command:
-        return self.command("RENEW", lease_ms, "TOKEN", token)
+        return self.command(b"RENEW", lease_ms, b"TOKEN", token)
 
     def release(self, token: int | None) -> Command:
         if token is None:
-            return self.command("RELEASE")
-        return self.command("RELEASE", "TOKEN", token, "DEPTH", 0)
+            return self.command(b"RELEASE")
+        return self.command(b"RELEASE", b"TOKEN", token, b"DEPTH", b"0")
 
     async def call(
         self, commands: Sequence[Command], deadline: float | None = None, *, acquires: bool = False
@@ -68,10 +69,12 @@ class Claim:
         cause: Exception | None = None
         while True:
             sent = monotonic()
+            # A firewall drops idle connections in silence, so leave time to try a new one.
+            limit = deadline if cause else min(deadline, sent + max(1, (deadline - sent) / 2))
             try:
                 server = self.engine.server(self.keys[0])
                 sender = self if acquires else None
-                replies = await server.exchange(server.calls, commands, deadline, sender)
+                replies = await server.exchange(server.calls, commands, limit, sender)
                 for reply in replies:
                     if isinstance(reply, Exception) and (reply is replies[-1] or passes(reply)):
                         raise reply

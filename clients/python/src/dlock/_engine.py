@@ -88,6 +88,9 @@ class Server:
         except FAILURES as error:
             if passes(error):
                 topology.doubt(self.address)
+                # Their connections may be as dead, and no place in a queue depends on them.
+                for other_pool in {self.calls, self.chores} - {pool}:
+                    await other_pool.drop_idle()
             raise
         for index, reply in enumerate(replies):
             if not isinstance(reply, Exception):

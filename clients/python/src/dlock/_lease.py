@@ -98,8 +98,8 @@ class Lease:
     def _expiry_due(self) -> None:
         with self._mutex:
             # An event loop may run a timer a little early.
-            if self._still_held() and self._until - monotonic() < 0.05:
-                self._set_timer(self._until, self._expiry_due)
+            if self._still_held():
+                self._plan(self._confirmed + self._lease_ms / 3000)
 
     def commands(self) -> Sequence[Command]:
         return [self.claim.renew(self.token, self._lease_ms)] if self.active else []

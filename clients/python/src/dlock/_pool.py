@@ -1,14 +1,19 @@
 """A few connections to one server, outside the user's pool."""
 
+from asyncio import CancelledError
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import monotonic
 from typing import Any, Protocol
 
 from redis import exceptions
 
+from ._errors import FAILURES
 from ._runtime import Command, Job, Mailbox, Runtime, Wire
 
 Connect = Callable[[float], Job[Wire]]
+
+_LINGER = 0.2
 
 
 class Sender(Protocol):
@@ -44,19 +49,27 @@ class Pool:
         except BaseException:
             self._turns.put(True)
             raise
-        if sender is None:
-            return await self._use(wire, commands, deadline, None)
-        # Cancelling a read closes the connection, and with it other waiters' places.
-        sender.unanswered += 1
-        return await self._runtime.shield(self._use(wire, commands, deadline, sender))
+        if sender:
+            sender.unanswered += 1
+        return await self._use(wire, commands, deadline, sender, self._generation)
 
     async def _use(
-        self, wire: Wire, commands: Sequence[Command], deadline: float, sender: Sender | None
+        self,
+        wire: Wire,
+        commands: Sequence[Command],
+        deadline: float,
+        sender: Sender | None,
+        generation: int,
     ) -> list[Any]:
-        generation = self._generation
+        """Ends the caller's turn."""
         try:
             replies = await wire.exchange(commands, deadline)
         except BaseException as error:
+            if isinstance(error, CancelledError) and sender and commands:
+                # To close the connection would end the places of other waiters.
+                await self._finish(self._use(wire, (), deadline, sender, generation))
+                raise
+            self._turns.put(True)
             await wire.close()
             if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError):
                 # The idle connections have probably met the same fate.
@@ -64,13 +77,25 @@ class Pool:
             else:
                 self._on_break()
             raise
-        else:
-            if sender:
-                sender.unanswered -= 1
+        if sender:
+            sender.unanswered -= 1
+        try:
             await self._put_back(wire, generation)
-            return replies
         finally:
             self._turns.put(True)
+        return replies
+
+    async def _finish(self, reading: Job[list[Any]]) -> None:
+        """Reads a cancelled caller's replies, if possible before its clean-up is sent."""
+        finished = self._runtime.latch()
+
+        async def read() -> None:
+            with suppress(*FAILURES):
+                await reading
+            finished.open()
+
+        self._runtime.spawn(read(), "reply")
+        await finished.wait(monotonic() + _LINGER)
 
     def _take(self) -> Wire | None:
         try:
@@ -116,9 +141,12 @@ class Pool:
 
     async def clear(self) -> None:
         self._generation += 1
+        await self.drop_idle()
+        self._on_break()
+
+    async def drop_idle(self) -> None:
         while wire := self._take():
             await wire.close()
-        self._on_break()
 
     async def close(self) -> None:
         """Later commands still work, but each closes its connection."""

@@ -37,7 +37,10 @@ class Wire(Protocol):
     async def send(self, commands: Sequence[Command], deadline: float) -> None: ...
 
     async def exchange(self, commands: Sequence[Command], deadline: float) -> list[Any]:
-        """One reply for each command. An error reply is returned, not raised."""
+        """One reply for each command. An error reply is returned, not raised.
+
+        After a cancellation, a call with no commands reads the replies that are still due.
+        """
 
     async def listen(self, seconds: float) -> Any:
         """The next Pub/Sub message, or None."""
@@ -58,13 +61,16 @@ class Runtime(Protocol):
     def notify(self, callback: Callable[[], object]) -> None:
         """Runs the user's code, apart from the caller."""
 
-    async def shield(self, job: Job[T]) -> T:
-        """Lets `job` finish even if the caller is cancelled."""
-
 
 async def settle(result: Any) -> Any:
     """The result of a method that redis-py has in both a blocking and an asyncio form."""
     return await result if inspect.isawaitable(result) else result
+
+
+def pack(connection: Any, commands: Sequence[Command]) -> Any:
+    if len(commands) == 1:  # The usual case, and redis-py does it faster.
+        return connection.pack_command(*commands[0])
+    return connection.pack_commands(commands)
 
 
 async def sleep(runtime: Runtime, until: float) -> None:

@@ -31,7 +31,7 @@ class Subscription:
     def __init__(
         self, runtime: Runtime, connect: Connect, audience: Audience, alive: Callable[[], bool]
     ) -> None:
-        self.channel = f"dlock:{uuid.uuid4()}"
+        self.channel = f"dlock:{uuid.uuid4()}".encode()
         self._runtime = runtime
         self._connect = connect
         self._audience = audience

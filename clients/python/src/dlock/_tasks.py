@@ -9,10 +9,7 @@ from typing import Any
 
 from redis import exceptions
 
-from ._runtime import Command, Job, Latch, T, Timer, Wire, settle
-
-# How long a cancelled caller waits for the reply to a command that it has sent.
-_LINGER = 0.2
+from ._runtime import Command, Job, Latch, Timer, Wire, pack, settle
 
 
 class _Latch:
@@ -36,24 +33,30 @@ class _Wire:
         # One limit covers a whole exchange. redis-py's would cost a task for each write.
         connection.socket_timeout = None
         self._connection = connection
+        self._due = 0
 
     async def send(self, commands: Sequence[Command], deadline: float) -> None:
-        await self._talk(commands, 0, deadline)
+        await self._talk(commands, deadline)
 
     async def exchange(self, commands: Sequence[Command], deadline: float) -> list[Any]:
-        return await self._talk(commands, len(commands), deadline)
+        self._due += len(commands)
+        return await self._talk(commands, deadline)
 
-    async def _talk(self, commands: Sequence[Command], count: int, deadline: float) -> list[Any]:
+    async def _talk(self, commands: Sequence[Command], deadline: float) -> list[Any]:
         connection = self._connection
+        if not connection.is_connected:
+            raise exceptions.ConnectionError("The connection is closed.")
         replies: list[Any] = []
         try:
             async with asyncio.timeout(deadline - monotonic()):
-                await connection.send_packed_command(connection.pack_commands(commands), False)
-                for _ in range(count):
+                if commands:
+                    await connection.send_packed_command(pack(connection, commands), False)
+                while self._due:
                     try:
-                        replies.append(await connection.read_response())
+                        replies.append(await connection.read_response(disconnect_on_error=False))
                     except exceptions.ResponseError as error:
                         replies.append(error.with_traceback(None))
+                    self._due -= 1
         except TimeoutError:
             raise exceptions.TimeoutError("The server did not answer in time.") from None
         return replies
@@ -82,9 +85,7 @@ class Tasks:
 
     def spawn(self, job: Job[None], name: str) -> None:
         # An empty context, or a long-lived task would keep one request's variables alive.
-        self._keep(self._loop.create_task(job, name=f"dlock-{name}", context=contextvars.Context()))
-
-    def _keep(self, task: asyncio.Task[Any]) -> None:
+        task = self._loop.create_task(job, name=f"dlock-{name}", context=contextvars.Context())
         self._running.add(task)
         task.add_done_callback(self._running.discard)
 
@@ -94,13 +95,3 @@ class Tasks:
                 self.spawn(settle(result), "notice")
 
         self._loop.call_soon(deliver)
-
-    async def shield(self, job: Job[T]) -> T:
-        task = self._loop.create_task(job)
-        try:
-            return await asyncio.shield(task)
-        except asyncio.CancelledError:
-            self._keep(task)
-            task.add_done_callback(lambda _: task.cancelled() or task.exception())
-            await asyncio.wait([task], timeout=_LINGER)
-            raise

@@ -9,7 +9,7 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
-from ._runtime import Command, Job, Latch, T, Timer, Wire, logger
+from ._runtime import Command, Job, Latch, T, Timer, Wire, logger, pack
 from ._scheduler import Scheduler
 
 
@@ -45,7 +45,7 @@ class _Wire:
 
     async def send(self, commands: Sequence[Command], deadline: float) -> None:
         self._limit(deadline)
-        self._connection.send_packed_command(self._connection.pack_commands(commands), False)
+        self._connection.send_packed_command(pack(self._connection, commands), False)
 
     async def exchange(self, commands: Sequence[Command], deadline: float) -> list[Any]:
         await self.send(commands, deadline)
@@ -100,9 +100,6 @@ class Threads:
                 self._notices.get()()
             except BaseException:
                 logger.exception("on_lost failed.")
-
-    async def shield(self, job: Job[T]) -> T:
-        return await job
 
     def disown(self) -> None:
         """Closes a child's copies of the sockets, which would keep a dead parent in its queues."""
