@@ -1,12 +1,17 @@
-# Maven fetches the libraries and packs the jar. The rest calls the JDK, which starts much sooner.
+# Maven fetches the libraries and packs the jars. The rest calls the JDK, which starts much sooner.
 MVN = mvn --batch-mode --quiet --strict-checksums
 JAVAC = javac --release 17 -encoding UTF-8 -g
 # The folders are listed too, because a deleted file changes only its folder.
-SOURCES := $(shell find src 2>/dev/null)
+SOURCES := $(shell find src)
 MAIN = $(filter src/main/%.java,$(SOURCES))
 TESTS = $(filter src/test/%.java,$(SOURCES))
+EXAMPLE = ../../examples/spring
+EXAMPLE_JAR = $(EXAMPLE)/target/ticket-sale.jar
+TEST_URL = redis://127.0.0.1:$(or $(DLOCK_TEST_PORT),$(error Set DLOCK_TEST_PORT to a server's port))
+URL ?= redis://127.0.0.1:6379
 
-.PHONY: build setup lint test test-install
+.DELETE_ON_ERROR:
+.PHONY: build setup lint test test-client test-example test-install example
 
 build: target/.compiled
 
@@ -18,6 +23,7 @@ target/lib/.fetched: pom.xml | setup
 	$(MVN) dependency:copy-dependencies -DoutputDirectory=target/lib
 	@touch $@
 
+# The stamp has the time of the start, so that an edit during the build is not missed.
 target/.compiled: target/lib/.fetched $(SOURCES)
 	@rm -rf $@ target/classes target/test-classes
 	@touch $@.started
@@ -25,10 +31,46 @@ target/.compiled: target/lib/.fetched $(SOURCES)
 	@$(JAVAC) -cp 'target/classes:target/lib/*' -d target/test-classes $(TESTS)
 	@mv $@.started $@
 
-lint: target/lib/.fetched
-	@$(JAVAC) -Xlint:all -Werror -cp 'target/lib/*' -d target/lint $(MAIN) $(TESTS)
+# Maven works on a copy, or it would replace the classes under the drivers that are running.
+define install
+rm -rf target/package && mkdir -p target/package/src
+cp pom.xml target/package && cp -R src/main target/package/src
+$(MVN) --file target/package/pom.xml install
+endef
 
-test: build
+$(EXAMPLE_JAR): pom.xml $(filter src/main%,$(SOURCES)) $(EXAMPLE)/pom.xml \
+    $(shell find $(EXAMPLE)/src) | setup
+	$(install)
+	rm -rf $(EXAMPLE)/target
+	$(MVN) --file $(EXAMPLE)/pom.xml -Dmaven.test.skip package
+
+# The example's pom has the same options for the compiler.
+lint: target/lib/.fetched $(EXAMPLE_JAR)
+	@../../scripts/setup.sh shellcheck
+	@rm -rf target/lint
+	@$(JAVAC) -Xlint:all -Xdoclint:all,-missing -Werror -cp 'target/lib/*' -d target/lint \
+	  $(MAIN) $(TESTS) install-test/*.java
+	$(MVN) checkstyle:check
+	shellcheck driver install-test/run
+
+test: test-client test-example
+
+test-client: build
+	@echo "Testing on $(TEST_URL)"
 	java -cp 'target/classes:target/test-classes:target/lib/*' \
 	  org.junit.platform.console.ConsoleLauncher execute --scan-classpath target/test-classes \
 	  --fail-if-no-tests --disable-banner --disable-ansi-colors
+
+# A database other than 0 shows that the locks follow Spring's settings.
+test-example: $(EXAMPLE_JAR)
+	java -jar $< --spring.data.redis.url=$(TEST_URL)/3 >$(EXAMPLE)/target/output.txt \
+	  || { cat $(EXAMPLE)/target/output.txt; exit 1; }
+	diff $(EXAMPLE)/expected.txt $(EXAMPLE)/target/output.txt
+
+test-install: | setup
+	$(install)
+	install-test/run $(TEST_URL)
+
+example: $(EXAMPLE_JAR)
+	@java -jar $< '--spring.data.redis.url=$(URL)' \
+	  $(if $(JDBC_URL),'--spring.datasource.url=$(JDBC_URL)')
