@@ -25,6 +25,8 @@ final class Acquisition {
   /** The hold, or null if the lock is busy. It completes on a thread that must not block. */
   final CompletableFuture<RenewedHold> result = new CompletableFuture<>();
 
+  final long startedAt = Time.now();
+
   private final Engine engine;
   private final Terms terms;
   private final long[] holding;
@@ -49,7 +51,7 @@ final class Acquisition {
     this.terms = terms;
     this.holding = holding;
     this.owner = engine.owners.next();
-    this.deadline = Time.now() + wait;
+    this.deadline = startedAt + wait;
     this.limit = wait > 0 ? engine.limitOfWait(deadline) : Time.FOREVER;
   }
 

@@ -9,6 +9,7 @@ import dlock.Hold;
 import dlock.LockRequest;
 import java.time.Duration;
 import java.util.Collection;
+import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -110,8 +111,11 @@ public final class Engine implements Dlock {
     return Math.max(deadline + OVERTIME, warmAt);
   }
 
+  /** Wakes the oldest first, since those with no place will queue in this order. */
   void wakeWaiters() {
-    waiters.values().forEach(Acquisition::wake);
+    waiters.values().stream()
+        .sorted(Comparator.comparingLong(waiter -> waiter.startedAt))
+        .forEach(Acquisition::wake);
   }
 
   private void onDisconnect() {

@@ -30,7 +30,7 @@ public final class Failure {
           "MISCONF",
           "UNBLOCKED");
 
-  /** The first word of the server's error, or null if the server said nothing. */
+  /** The first word of an error reply, or null for trouble with the connection. */
   private final String code;
 
   private final String message;
@@ -52,6 +52,10 @@ public final class Failure {
    * @param written whether the command may have left this process
    */
   public static Failure of(Throwable thrown, Class<?> errorReply, boolean written) {
+    if (!written && thrown instanceof IllegalStateException) {
+      // The library's client cannot work as it is set up, so to wait would not help.
+      return new Failure("MISUSE", thrown.toString(), null, false);
+    }
     List<Throwable> chain = new ArrayList<>(List.of(thrown));
     for (int i = 0; i < chain.size() && i < MOST_CAUSES; i++) {
       Throwable link = chain.get(i);
@@ -86,7 +90,9 @@ public final class Failure {
   }
 
   public boolean isTransient() {
-    return code == null || TRANSIENT.contains(code) || message.startsWith("ERR max number of clients");
+    return code == null
+        || TRANSIENT.contains(code)
+        || message.startsWith("ERR max number of clients");
   }
 
   /** Whether the user may run the command, but not with the channel of {@code QUEUE}. */

@@ -112,8 +112,8 @@ final class RenewedHold implements Hold {
   public synchronized void detach() {
     if (isHeld()) {
       end(State.DETACHED);
-    } else {
-      state = state == State.LOST ? State.CLOSED : state;
+    } else if (state == State.LOST) {
+      state = State.CLOSED;
     }
   }
 
@@ -133,7 +133,8 @@ final class RenewedHold implements Hold {
       cleanUp(mayReturn);
       throw lostException();
     }
-    Reply reply = new Call(engine, Command.release(keys(), owner, token), Time.FOREVER).start().join();
+    Command release = Command.release(keys(), owner, token);
+    Reply reply = new Call(engine, release, Time.FOREVER).start().join();
     if (mayReturn || reply.isTransient()) {
       cleanUp(mayReturn);
     }

@@ -82,7 +82,7 @@ final class Request implements LockRequest {
   @Override
   public CompletableFuture<Hold> acquireAsync(Duration wait) {
     // The caller goes on and may release its holds meanwhile, so none of them is named.
-    Acquisition acquisition = new Acquisition(engine, terms, ThreadHolds.NONE, Time.waitNanos(wait));
+    var acquisition = new Acquisition(engine, terms, ThreadHolds.NONE, Time.waitNanos(wait));
     CompletableFuture<Hold> future = new CompletableFuture<>();
     acquisition.result.whenCompleteAsync(
         (hold, error) -> {
@@ -156,8 +156,9 @@ final class Request implements LockRequest {
   /** Returns null if the lock is busy. An interrupt stays set, and does not cost the place. */
   RenewedHold awaitUninterruptibly(long wait) {
     ThreadHolds holds = engine.threadHolds.get();
+    Acquisition acquisition = new Acquisition(engine, terms, holds.tokens(), wait).start();
     try {
-      return bind(new Acquisition(engine, terms, holds.tokens(), wait).start().result.join(), holds);
+      return bind(acquisition.result.join(), holds);
     } catch (CompletionException e) {
       throw onThisThread(e.getCause());
     }

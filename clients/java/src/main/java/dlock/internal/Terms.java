@@ -35,7 +35,7 @@ record Terms(
   /** Checks what no single setter can. A weight that never fits would wait for ever. */
   void check() {
     if (weight > limit) {
-      throw new IllegalArgumentException("the weight " + weight + " needs a limit of at least that");
+      throw new IllegalArgumentException("the weight " + weight + " needs a limit that high");
     }
   }
 

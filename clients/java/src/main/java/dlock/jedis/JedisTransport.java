@@ -44,11 +44,9 @@ final class JedisTransport implements Transport {
   }
 
   private Lane lane(Exchange exchange) {
-    String node = pools.node(exchange.command().key());
-    Lane lane = lanes.get(node);
-    return lane != null
-        ? lane
-        : lanes.computeIfAbsent(node, n -> new Lane(pools, n, timeoutMillis, janitor, onDisconnect));
+    return lanes.computeIfAbsent(
+        pools.node(exchange.command().key()),
+        node -> new Lane(pools, node, timeoutMillis, janitor, onDisconnect));
   }
 
   @Override

@@ -124,9 +124,7 @@ final class Lane {
     if (replace) {
       dropIdle();
     }
-    for (int i = 0; i < batch.size(); i++) {
-      deliver(batch.get(i), i < replies.size() ? replies.get(i) : broken);
-    }
+    deliverAll(batch, replies, broken);
     if (replace) {
       quietly(pools::suspectFailover);
     }
@@ -164,15 +162,29 @@ final class Lane {
     return reply instanceof JedisDataException e && e.getMessage().startsWith("READONLY");
   }
 
-  private void deliver(Exchange exchange, Object first) {
-    Object reply = first;
-    if (reply instanceof JedisRedirectionException && pools.isCluster()) {
-      try {
-        reply = pools.redirect(exchange.command());
-      } catch (RuntimeException e) {
-        reply = e;
+  private void deliverAll(List<Exchange> batch, List<Object> replies, RuntimeException broken) {
+    List<Exchange> redirected = new ArrayList<>();
+    for (int i = 0; i < batch.size(); i++) {
+      Object reply = i < replies.size() ? replies.get(i) : broken;
+      if (reply instanceof JedisRedirectionException && pools.isCluster()) {
+        redirected.add(batch.get(i));
+      } else {
+        deliver(batch.get(i), reply);
       }
     }
+    // These block, so they come after the replies that are here already.
+    redirected.forEach(exchange -> deliver(exchange, redirect(exchange)));
+  }
+
+  private Object redirect(Exchange exchange) {
+    try {
+      return pools.redirect(exchange.command());
+    } catch (RuntimeException e) {
+      return e;
+    }
+  }
+
+  private void deliver(Exchange exchange, Object reply) {
     if (reply instanceof RuntimeException e) {
       exchange.fail(pools.failure(e, true));
     } else if (reply instanceof List<?> array) {

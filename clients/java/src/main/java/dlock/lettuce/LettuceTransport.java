@@ -148,8 +148,11 @@ final class LettuceTransport implements Transport {
 
   private void onBroken(Link link) {
     retire(link);
-    // This is called from within the connection's own handlers.
-    scheduler.after(0, () -> discard(link));
+    // In a cluster, the sockets to the other nodes still hold places, until the handover.
+    if (deployment instanceof Deployment.Standalone) {
+      // It is not closed from within its own handlers.
+      scheduler.after(0, () -> discard(link));
+    }
   }
 
   /** Takes a connection out of use, but leaves it open for its replies and its places. */
@@ -173,7 +176,7 @@ final class LettuceTransport implements Transport {
 
   @Override
   public Runnable subscribe(String channel, Subscriber subscriber) {
-    CompletableFuture<StatefulRedisPubSubConnection<String, String>> opened = pubSubConnector.open();
+    var opened = pubSubConnector.open();
     opened
         .thenCompose(connection -> listen(connection, channel, subscriber))
         .whenComplete(
