@@ -1,8 +1,9 @@
 //! The way in: which servers to use.
 
-use crate::deployment::Deployment;
+use crate::error::Error;
+use crate::lock::Lock;
+use crate::runtime::Handle;
 use crate::settings::Settings;
-use crate::{Error, Lock};
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
@@ -17,12 +18,10 @@ pub enum Quorum {
     All,
 }
 
-/// The servers that keep locks. Clones share their connections; use one for all threads.
+/// The servers that keep locks. Clones share their connections and threads; use one for the whole program.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) servers: Arc<[Arc<Deployment>]>,
-    /// How many of them must agree.
-    pub(crate) needed: usize,
+    pub(crate) handle: Arc<Handle>,
 }
 
 impl Client {
@@ -46,27 +45,33 @@ impl Client {
                 let message = format!("{} is given twice, but has one vote", settings.seeds[0]);
                 return Err(Error::invalid(message));
             }
-            servers.push(Arc::new(Deployment::new(settings)));
+            servers.push(settings);
         }
         let needed = match quorum {
             _ if servers.is_empty() => return Err(Error::invalid("no URL is given")),
             Quorum::Majority => servers.len() / 2 + 1,
             Quorum::All => servers.len(),
         };
-        Ok(Self { servers: servers.into(), needed })
+        Ok(Self { handle: Handle::new(servers.into(), needed) })
     }
 
     /// Describes an exclusive lock on `key` with a lease of 30 seconds. Nothing is sent yet.
     pub fn lock(&self, key: impl AsRef<[u8]>) -> Lock {
-        Lock::new(self.clone(), key.as_ref())
+        self.lock_all([key])
+    }
+
+    /// Describes one lock on 1 to 1,000 keys, which is granted on all of them or on none. In a cluster
+    /// the keys must share a slot.
+    pub fn lock_all(&self, keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Lock {
+        Lock::new(self.handle.clone(), keys.into_iter().map(|key| key.as_ref().into()).collect())
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Client")
-            .field("servers", &self.servers.len())
-            .field("needed", &self.needed)
+            .field("servers", &self.handle.servers.len())
+            .field("needed", &self.handle.needed)
             .finish_non_exhaustive()
     }
 }

@@ -4,6 +4,8 @@ use crate::text::inert;
 use redis::RedisError;
 use std::fmt;
 
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
 /// A failure, with a one-line message that names its cause and never shows a password.
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -11,6 +13,9 @@ pub struct Error {
     message: String,
     code: Option<String>,
     was_unsent: bool,
+    is_silence: bool,
+    /// How many addresses there are to try, if none of them has ever answered.
+    untried: Option<usize>,
 }
 
 /// What kind of failure an [`Error`] is.
@@ -33,6 +38,9 @@ pub enum ErrorKind {
     Lost,
     /// The lease ran out before a renewal was confirmed. Treat the lock as lost.
     Unconfirmed,
+    /// To wait would close a cycle with the holds that the caller is inside. Release those, and start
+    /// again.
+    Deadlock,
 }
 
 impl Error {
@@ -42,7 +50,8 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), code: None, was_unsent: false }
+        let message = message.into();
+        Self { kind, message, code: None, was_unsent: false, is_silence: false, untried: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -50,7 +59,18 @@ impl Error {
     }
 
     pub(crate) fn silence(server: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Unavailable, format!("{server} did not answer in time"))
+        let message = format!("{server} did not answer in time");
+        Self { is_silence: true, ..Self::new(ErrorKind::Unavailable, message) }
+    }
+
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    /// What a null from `MRELEASE` stands for.
+    pub(crate) fn key_not_held() -> Self {
+        let error = Self::new(ErrorKind::Lost, "NOTHELD the owner does not hold one of the keys");
+        Self { code: Some("NOTHELD".into()), ..error }
     }
 
     pub(crate) fn from_redis(server: impl fmt::Display, error: &RedisError) -> Self {
@@ -58,23 +78,25 @@ impl Error {
             return Self::silence(server);
         }
         let detail = error.detail().unwrap_or_default();
+        let code = error.code().map(String::from);
+        let explained = |kind, words: &str| Self {
+            code: code.clone(),
+            ..Self::new(kind, format!("{server} {words}"))
+        };
         let kind = match error.code() {
-            // The server's own words could quote the arguments of AUTH.
-            _ if error.kind() == redis::ErrorKind::AuthenticationFailed => {
-                let message = format!("{server} refused the user name or password");
-                return Self::new(ErrorKind::Denied, message);
-            }
-            Some("NOAUTH") => {
-                return Self::new(ErrorKind::Denied, format!("{server} needs a password"));
+            Some("NOAUTH") => return explained(ErrorKind::Denied, "needs a password"),
+            Some("ERR") if detail.starts_with("unknown command 'DLOCK.M") => {
+                let words = "does not have the DLOCK module in a version that takes several keys";
+                return explained(ErrorKind::NoModule, words);
             }
             Some("ERR") if detail.starts_with("unknown command 'DLOCK.") => {
-                let message = format!(
-                    "{server} does not have the DLOCK module: start it with `loadmodule libdlock.so`"
-                );
-                return Self::new(ErrorKind::NoModule, message);
+                let words =
+                    "does not have the DLOCK module: start it with `loadmodule libdlock.so`";
+                return explained(ErrorKind::NoModule, words);
             }
             Some("ERR") if detail.starts_with("max number of clients") => ErrorKind::Unavailable,
             Some("NOPERM" | "DENIED") => ErrorKind::Denied,
+            Some("DEADLOCK") => ErrorKind::Deadlock,
             Some("GRACE") => ErrorKind::Grace,
             Some("NOTHELD") => ErrorKind::Lost,
             Some(
@@ -86,9 +108,32 @@ impl Error {
         };
         let cause =
             error.code().map_or_else(|| error.to_string(), |code| format!("{code} {detail}"));
-        let message = format!("{server}: {}", inert(cause));
-        let code = error.code().map(String::from);
-        Self { kind, message, code, was_unsent: error.is_connection_refusal() }
+        Self { code, ..Self::new(kind, format!("{server}: {}", inert(cause))) }
+    }
+
+    pub(crate) fn with_message(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
+    /// Marks a failure that came before the command was sent.
+    pub(crate) fn unsent(self) -> Self {
+        Self { was_unsent: true, ..self }
+    }
+
+    /// Marks a failure of a deployment with this many addresses, none of which has ever answered.
+    pub(crate) fn never_answered(self, addresses: usize) -> Self {
+        Self { untried: Some(addresses), ..self }
+    }
+
+    /// What a holder is told of a server's denial.
+    pub(crate) fn into_loss(self) -> Self {
+        Self::new(ErrorKind::Lost, format!("the lock is lost: {self}"))
+    }
+
+    /// A server that waits for its replicas refuses slowly, so a silence may only be the same
+    /// refusal, cut off by the deadline.
+    pub(crate) fn or_earlier(self, earlier: Option<Self>) -> Self {
+        earlier.filter(|earlier| self.is_silence && earlier.is_postponement()).unwrap_or(self)
     }
 
     /// The first word of the server's reply, if this is one.
@@ -96,7 +141,32 @@ impl Error {
         self.code.as_deref()
     }
 
-    /// Whether trying again may help.
+    /// Whether this is a reply with that code and those words.
+    pub(crate) fn says(&self, code: &str, words: &str) -> bool {
+        self.code() == Some(code) && self.message.contains(words)
+    }
+
+    /// Whether trying again may help, now or after a grace.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.is_transient() || self.kind == ErrorKind::Grace
+    }
+
+    /// An address that has never worked is more likely wrong than in trouble.
+    pub(crate) fn is_hopeless_after(&self, failures: usize) -> bool {
+        self.untried.is_some_and(|addresses| failures > addresses)
+    }
+
+    pub(crate) fn is_broken_connection(&self) -> bool {
+        self.spoils_connection() && !self.is_silence
+    }
+
+    /// Whether the next attempt needs a new connection. After `READONLY` the address may lead to the
+    /// new primary, but only for a new one. A server at `maxclients` says `ERR` and hangs up.
+    pub(crate) fn spoils_connection(&self) -> bool {
+        self.is_transient() && matches!(self.code(), None | Some("READONLY" | "ERR"))
+    }
+
+    /// Whether trying again at once may help.
     pub(crate) fn is_transient(&self) -> bool {
         self.kind == ErrorKind::Unavailable
     }

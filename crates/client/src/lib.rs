@@ -1,35 +1,27 @@
 #![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 #![warn(missing_docs)]
 
+#[cfg(feature = "tokio")]
+mod asynchronous;
 mod client;
-mod command;
-mod deployment;
 mod error;
 mod guard;
-mod hold;
 mod lock;
-mod pool;
-mod quorum;
-mod renewal;
+mod machine;
+mod net;
+mod runtime;
 mod settings;
 mod text;
-mod wait;
+mod threads;
 
 // Public only so that main.rs can reach it: not part of the API.
 #[cfg(all(feature = "cli", unix))]
 #[doc(hidden)]
 pub mod cli;
 
+#[cfg(feature = "tokio")]
+pub use asynchronous::AsyncGuard;
 pub use client::{Client, Quorum};
 pub use error::{Error, ErrorKind};
 pub use guard::Guard;
-pub use lock::Lock;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-type Result<T> = std::result::Result<T, Error>;
-
-/// Ignores poisoning, so that a guard can still release while its thread unwinds.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use lock::{Lock, Outer};

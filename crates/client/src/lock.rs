@@ -1,79 +1,96 @@
 //! What to ask for, and how long to wait for it.
 
-use crate::wait::Patience;
-use crate::{Client, Error, Guard, quorum, wait};
-use std::ops::RangeInclusive;
-use std::time::{Duration, Instant};
-
-const DEFAULT_LEASE: Duration = Duration::from_secs(30);
-/// A shorter lease could not be renewed in time, even on loopback.
-const LEASES: RangeInclusive<Duration> =
-    Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3_600);
-
-#[derive(Clone, Debug)]
-pub(crate) struct Terms {
-    pub key: Vec<u8>,
-    lease: Duration,
-    pub max_hold: Option<Duration>,
-    pub shared: bool,
-    pub limit: Option<u32>,
-}
-
-impl Terms {
-    pub fn lease(&self) -> Duration {
-        self.max_hold.map_or(self.lease, |cap| cap.min(self.lease))
-    }
-
-    /// Leaves time for a second renewal, should one get no answer.
-    pub fn renewal_period(&self) -> Duration {
-        self.lease() / 3
-    }
-}
+use crate::error::Error;
+use crate::guard::Guard;
+use crate::machine::Terms;
+use crate::runtime::Handle;
+use crate::text::inert;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 /// A lock and the terms on which to take it. Each acquisition has an owner of its own, so threads
 /// that share a `Lock` exclude each other.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use = "nothing is locked until it is acquired"]
 pub struct Lock {
-    client: Client,
-    pub(crate) terms: Terms,
+    pub(crate) handle: Arc<Handle>,
+    pub(crate) terms: Arc<Terms>,
+}
+
+/// A hold that a caller can be [inside](Lock::inside): a reference to a guard, or a bare token.
+pub trait Outer: sealed::Token {}
+
+pub(crate) mod sealed {
+    pub trait Token {
+        fn outer_token(self) -> Option<u64>;
+    }
+}
+
+impl Outer for u64 {}
+
+impl sealed::Token for u64 {
+    fn outer_token(self) -> Option<u64> {
+        Some(self)
+    }
+}
+
+impl Outer for &Guard {}
+
+impl sealed::Token for &Guard {
+    fn outer_token(self) -> Option<u64> {
+        self.token()
+    }
 }
 
 impl Lock {
-    pub(crate) fn new(client: Client, key: &[u8]) -> Self {
-        let (key, lease) = (key.into(), DEFAULT_LEASE);
-        Self { client, terms: Terms { key, lease, max_hold: None, shared: false, limit: None } }
+    pub(crate) fn new(handle: Arc<Handle>, keys: Vec<Vec<u8>>) -> Self {
+        Self { handle, terms: Arc::new(Terms::new(keys)) }
     }
 
     /// How long the lock outlives a holder that dies or is cut off: from 10 ms to 365 days.
-    pub fn lease(mut self, lease: Duration) -> Self {
-        self.terms.lease = lease;
-        self
+    pub fn lease(self, lease: Duration) -> Self {
+        self.with(|terms| terms.asked_lease = lease)
     }
 
     /// Caps the whole hold, so that a holder that hangs is not renewed for ever. It also caps the
     /// lease, and has the same range.
-    pub fn max_hold(mut self, cap: Duration) -> Self {
-        self.terms.max_hold = Some(cap);
-        self
+    pub fn max_hold(self, cap: Duration) -> Self {
+        self.with(|terms| terms.max_hold = Some(cap))
+    }
+
+    /// Keeps the lock taken for this long after the grant, even if it is released sooner. It is for a
+    /// job that must run once, although several hosts start it a little apart.
+    pub fn min_hold(self, time: Duration) -> Self {
+        self.with(|terms| terms.min_hold = time)
     }
 
     /// Excludes only exclusive holders: a read lock.
-    pub fn shared(mut self) -> Self {
-        self.terms.shared = true;
-        self
+    pub fn shared(self) -> Self {
+        self.with(|terms| terms.shared = true)
     }
 
     /// Shares the lock among at most `holders`: a semaphore.
-    pub fn limit(mut self, holders: u32) -> Self {
-        self.terms.limit = Some(holders);
-        self.shared()
+    pub fn limit(self, holders: u32) -> Self {
+        self.with(|terms| terms.limit = Some(holders)).shared()
+    }
+
+    /// Takes this many of the [`limit`](Self::limit)'s permits, and not just one.
+    pub fn weight(self, permits: u32) -> Self {
+        self.with(|terms| terms.weight = Some(permits))
+    }
+
+    /// Says that the caller keeps `outer` while it waits, so that a wait that could never end fails with
+    /// [`Deadlock`](crate::ErrorKind::Deadlock). Call it once for each hold that the caller is inside.
+    /// A lock over several servers has no queue and no token, so there it does nothing.
+    pub fn inside(self, outer: impl Outer) -> Self {
+        let token = outer.outer_token().filter(|_| self.handle.servers.len() == 1);
+        self.with(|terms| terms.holding.extend(token))
     }
 
     /// Waits for the lock for as long as it takes.
     pub fn acquire(&self) -> Result<Guard, Error> {
-        let guard = self.acquire_within(Duration::MAX)?;
-        guard.ok_or_else(|| Error::invalid("a limit of 0 admits nobody"))
+        self.acquire_within(Duration::MAX)?.ok_or_else(never_fits)
     }
 
     /// Takes the lock if it can be had now. `None` means that it is busy.
@@ -81,39 +98,40 @@ impl Lock {
         self.acquire_within(Duration::ZERO)
     }
 
-    /// Waits for the lock for at most `wait`. `None` means that the time ran out.
+    /// Waits for the lock for at most `wait`. `None` means that the time ran out while it was busy.
     pub fn acquire_within(&self, wait: Duration) -> Result<Option<Guard>, Error> {
-        self.acquire_unless(wait, &|| false)
+        let terms = self.terms.clone();
+        let (ticket, outcome) = self.handle.run(|engine, now| engine.acquire(now, terms, wait))?;
+        Ok(outcome?.map(|grant| Guard::new(ticket, grant)))
     }
 
-    /// Also gives up, with `None`, soon after `cancelled` turns true.
-    pub(crate) fn acquire_unless(
-        &self,
-        wait: Duration,
-        cancelled: &dyn Fn() -> bool,
-    ) -> Result<Option<Guard>, Error> {
-        self.validate()?;
-        let waits = !wait.is_zero() && self.terms.limit != Some(0);
-        let patience = Patience { waits, end: Instant::now().checked_add(wait), cancelled };
-        let hold = match self.client.servers.len() {
-            1 => wait::acquire(&self.client, &self.terms, &patience),
-            _ => quorum::acquire(&self.client, &self.terms, &patience),
-        };
-        Ok(hold?.map(Guard::new))
+    /// Takes over a hold that was [detached](Guard::detach), and renews it with this lock's lease. The
+    /// error is [`Lost`](crate::ErrorKind::Lost) if the hold has ended.
+    pub fn resume(&self, owner: &str, token: u64) -> Result<Guard, Error> {
+        let terms = self.terms.clone();
+        let (ticket, outcome) =
+            self.handle.run(|engine, now| engine.resume(now, terms, owner, token))?;
+        Ok(Guard::new(ticket, outcome?.ok_or_else(Error::key_not_held)?))
     }
 
-    fn validate(&self) -> Result<(), Error> {
-        let Terms { lease, max_hold, limit, .. } = self.terms;
-        if !LEASES.contains(&lease) {
-            return Err(Error::invalid("the lease must be from 10 ms to 365 days"));
-        }
-        if max_hold.is_some_and(|cap| !LEASES.contains(&cap)) {
-            return Err(Error::invalid("the maximum hold must be from 10 ms to 365 days"));
-        }
-        // Three servers with two permits each would give three holders a majority.
-        if limit > Some(1) && self.client.needed < self.client.servers.len() {
-            return Err(Error::invalid("a majority cannot enforce a limit: ask all servers"));
-        }
-        Ok(())
+    fn with(mut self, change: impl FnOnce(&mut Terms)) -> Self {
+        change(Arc::make_mut(&mut self.terms));
+        self
+    }
+}
+
+/// The only reason for which an endless wait ends without the lock.
+pub(crate) fn never_fits() -> Error {
+    Error::invalid("a limit of 0, or below the weight, admits nobody")
+}
+
+impl fmt::Debug for Lock {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Lock")
+            .field("keys", &self.terms.keys.iter().map(inert).collect::<Vec<_>>())
+            .field("lease", &self.terms.lease())
+            .field("shared", &self.terms.shared)
+            .field("limit", &self.terms.limit)
+            .finish_non_exhaustive()
     }
 }

@@ -1,13 +1,14 @@
 //! What a URL says. No error here quotes the URL, as any part of a mistyped one may be a password.
 
+use crate::error::{Error, Result};
 use crate::text::inert;
-use crate::{Error, Result};
 use redis::io::tcp::TcpSettings;
 use redis::{
     ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
     RedisError, TlsCertificates,
 };
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 use url::Url;
 
@@ -17,7 +18,7 @@ const ESCAPE_HINT: &str = "percent-encode / ? # and @ in a password";
 /// A host and a port. A Unix socket is its path, with port 0.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Address {
-    pub host: String,
+    pub host: Arc<str>,
     pub port: u16,
 }
 
@@ -30,7 +31,7 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let host = inert(&self.host);
+        let host = inert(&*self.host);
         match self.port {
             0 => write!(out, "{host}"),
             port if host.contains(':') => write!(out, "[{host}]:{port}"),
@@ -51,6 +52,8 @@ pub(crate) struct Settings {
     pub login: ConnectionInfo,
     pub sentinel: Option<Sentinel>,
     pub timeout: Duration,
+    /// Whether a key of another type counts as a busy lock.
+    pub foreign_is_busy: bool,
 }
 
 #[derive(Default)]
@@ -59,6 +62,7 @@ struct Parameters {
     service: Option<String>,
     sentinel_login: RedisConnectionInfo,
     timeout: Option<Duration>,
+    foreign_is_busy: bool,
     cacert: Option<Vec<u8>>,
     cert: Option<Vec<u8>>,
     key: Option<Vec<u8>>,
@@ -72,21 +76,19 @@ impl Settings {
         })?;
         let mut parameters = Parameters::of(&url)?;
         let login = url.into_connection_info().map_err(unusable)?;
-        let redis = login.redis_settings().clone().set_skip_set_lib_name();
+        let redis = login.redis_settings();
         if redis.username().is_some() && redis.password().is_none() {
             return Err(bad_url("a user needs a password; write a password alone as :PASSWORD@"));
         }
-        let login = parameters
-            .add_tls(login)?
-            .set_redis_settings(redis)
-            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let login =
+            parameters.add_tls(login)?.set_tcp_settings(TcpSettings::default().set_nodelay(true));
         let first = match login.addr().clone() {
             ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
-                Address { host, port }
+                Address { host: host.into(), port }
             }
-            socket => Address { host: socket.to_string(), port: 0 },
+            socket => Address { host: socket.to_string().into(), port: 0 },
         };
-        let sentinel_login = parameters.sentinel_login.set_skip_set_lib_name();
+        let sentinel_login = parameters.sentinel_login;
         Ok(Self {
             seeds: [first].into_iter().chain(parameters.more_seeds).collect(),
             sentinel: parameters.service.map(|service| Sentinel {
@@ -95,6 +97,7 @@ impl Settings {
             }),
             login,
             timeout: parameters.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            foreign_is_busy: parameters.foreign_is_busy,
         })
     }
 }
@@ -124,6 +127,8 @@ impl Parameters {
                     found.timeout =
                         Some(timeout.ok_or_else(|| bad_url("timeout is from 10ms to 1h"))?);
                 }
+                "foreign" if value == "busy" => found.foreign_is_busy = true,
+                "foreign" => return Err(bad_url("foreign can only be busy")),
                 "cacert" => found.cacert = file()?,
                 "cert" => found.cert = file()?,
                 "key" => found.key = file()?,
@@ -132,7 +137,7 @@ impl Parameters {
                 _ => {
                     return Err(bad_url(format!(
                         "its parameters are addr, sentinel, sentinel_user, sentinel_password, \
-                         timeout, cacert, cert and key; {ESCAPE_HINT}"
+                         timeout, foreign, cacert, cert and key; {ESCAPE_HINT}"
                     )));
                 }
             }

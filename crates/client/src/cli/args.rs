@@ -2,7 +2,8 @@
 
 use super::output::argument;
 use super::{Exit, USAGE};
-use crate::{Client, Error, Quorum};
+use crate::client::{Client, Quorum};
+use crate::error::Error;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
 use humantime::parse_duration;

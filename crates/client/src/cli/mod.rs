@@ -2,6 +2,7 @@
 
 mod args;
 mod ffi;
+mod inspector;
 mod job;
 mod keeper;
 mod output;

@@ -5,14 +5,16 @@ use super::job::Job;
 use super::keeper::Keeper;
 use super::output::{argument, say};
 use super::{CANNOT_RUN, Exit, LOST, NOT_ACQUIRED, NOT_FOUND, ffi};
-use crate::{Error, ErrorKind, Guard, Lock};
+use crate::error::{Error, ErrorKind};
+use crate::guard::Guard;
+use crate::lock::Lock;
+use crate::machine::Engine;
 use nix::sys::signal::Signal::{
     self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGTSTP, SIGTTOU, SIGUSR1,
     SIGUSR2, SIGWINCH,
 };
 use nix::sys::signal::{SigSet, SigmaskHow, killpg, raise};
 use nix::unistd::getpgrp;
-use std::cell::Cell;
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
@@ -24,6 +26,10 @@ use std::time::{Duration, Instant};
 /// These end a wait, and once the command runs they are passed on to it.
 const FORWARDED: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 const TICK: Duration = Duration::from_millis(100);
+/// How often a wait looks for signals.
+const WAITING_TICK: Duration = Duration::from_millis(20);
+/// How long to stay after the release, if an acquire that got no reply may yet take the lock again.
+const SWEEP_TIME: Duration = Duration::from_secs(5);
 const STOPPING_TICK: Duration = Duration::from_millis(5);
 /// How long killed processes get to disappear before they are taken for zombies.
 const BURIAL_TIME: Duration = Duration::from_secs(1);
@@ -43,7 +49,7 @@ pub fn run(args: &Run) -> Result<u8, Exit> {
     let supervisor = Supervisor { guard: &guard, keeper, signals, timing, kill_at };
     let outcome = supervisor.see_out(&mut job);
     let had_terminal = job.reclaim_terminal();
-    let released = guard.release();
+    let released = release(guard);
     let ending = outcome.map_err(|error| Exit::new(LOST, error))?;
     match released {
         Err(error) if matches!(error.kind(), ErrorKind::Lost | ErrorKind::Unconfirmed) => {
@@ -89,26 +95,44 @@ fn prepare() -> io::Result<(Keeper, Receiver<Signal>, SigSet)> {
 
 fn acquire(lock: &Lock, args: &Run, signals: &Receiver<Signal>) -> Result<Guard, Exit> {
     let wait = if args.no_wait { Duration::ZERO } else { args.wait.unwrap_or(Duration::MAX) };
-    let interruption = Cell::new(None);
-    let cancelled = || {
-        let next = || signals.try_iter().find(|signal| FORWARDED.contains(signal));
-        interruption.set(interruption.get().or_else(next));
-        interruption.get().is_some()
-    };
-    let result = lock.acquire_unless(wait, &cancelled);
-    if let Some(signal) = cancelled().then(|| interruption.get()).flatten() {
-        drop(result);
-        return Err(Exit::quiet(die_of(signal as i32, false)));
-    }
-    let key = argument(&args.key);
-    match result {
-        Ok(Some(guard)) => Ok(guard),
-        Ok(None) => Err(Exit::new(NOT_ACQUIRED, format!("not acquired: {key} is busy"))),
-        Err(error) if matches!(error.kind(), ErrorKind::Grace | ErrorKind::Refused) => {
-            Err(Exit::new(NOT_ACQUIRED, format!("not acquired: {error}")))
+    let ticket = lock.handle.start(|engine, now| engine.acquire(now, lock.terms.clone(), wait))?;
+    let outcome = loop {
+        let outcome = ticket.wait_for(WAITING_TICK, |engine, _, id| engine.take_outcome(id))?;
+        if let Some(signal) = signals.try_iter().find(|signal| FORWARDED.contains(signal)) {
+            let _ = ticket.run(Engine::end);
+            return Err(Exit::quiet(die_of(signal as i32, false)));
         }
-        Err(error) => Err(error.into()),
+        if let Some(outcome) = outcome {
+            break outcome;
+        }
+    };
+    let cause = match outcome {
+        Ok(Some(grant)) => return Ok(Guard::new(ticket, grant)),
+        Ok(None) => format!("{} is busy", argument(&args.key)),
+        Err(error) if is_about_the_lock(&error) => error.to_string(),
+        Err(error) => return Err(error.into()),
+    };
+    Err(Exit::new(NOT_ACQUIRED, format!("not acquired: {cause}")))
+}
+
+/// Scripts take status 1 to mean that a later run may succeed, so a wrong setting must not get it.
+fn is_about_the_lock(error: &Error) -> bool {
+    matches!(error.code(), Some("GRACE" | "DEADLOCK" | "WRONGTYPE" | "OOM" | "QUEUEFULL"))
+}
+
+fn release(guard: Guard) -> Result<(), Error> {
+    let (ticket, has_one_server) = (guard.ticket.clone(), guard.token().is_some());
+    guard.release()?;
+    // Among several servers one may well be down, and a late vote there blocks nobody by itself.
+    if has_one_server {
+        ticket.wait_for(SWEEP_TIME, |engine, _, id| (!engine.has_session(id)).then_some(()))?;
     }
+    Ok(())
+}
+
+/// Why the hold will end when its time is up, if nothing changes.
+fn prognosis(guard: &Guard) -> Error {
+    guard.ticket.with(|engine, _, id| engine.prognosis(id)).unwrap_or_else(|error| error)
 }
 
 fn command(args: &Run, guard: &Guard) -> Command {
@@ -152,12 +176,8 @@ impl Timing {
 
     /// When the group must be killed, unless the lease is renewed first.
     fn kill_at(self, guard: &Guard) -> Result<Instant, Error> {
-        let kill_at = guard.hold.valid_until()? - self.margin;
-        if Instant::now() + self.notice < kill_at {
-            Ok(kill_at)
-        } else {
-            Err(guard.hold.prognosis())
-        }
+        let kill_at = guard.ticket.valid_until()? - self.margin;
+        if Instant::now() + self.notice < kill_at { Ok(kill_at) } else { Err(prognosis(guard)) }
     }
 }
 
@@ -177,7 +197,7 @@ impl Supervisor<'_> {
             job.tend();
             // After reaping, since it may be the keeper that has ended the command.
             if Instant::now() >= self.kill_at {
-                break Err(self.guard.hold.prognosis());
+                break Err(prognosis(self.guard));
             }
             if let Some(ending) = job.ending {
                 break Ok(ending);

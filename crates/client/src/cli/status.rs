@@ -1,18 +1,19 @@
 //! `dlock status`: the locks that are held now.
 
 use super::args::View;
+use super::inspector::Inspector;
 use super::output::{json_bytes, json_line, print, say};
 use super::{Exit, UNAVAILABLE};
-use crate::deployment::{Deployment, Fields, field};
+use crate::error::{ErrorKind, Result};
+use crate::net::{Fields, field};
 use crate::settings::Address;
 use crate::text::inert;
-use crate::{ErrorKind, Quorum, Result};
 use redis::cmd;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tabwriter::TabWriter;
 
 /// How many holders and waiters to list for one lock. The counts are always complete.
@@ -29,7 +30,7 @@ pub fn status(args: &View) -> std::result::Result<(), Exit> {
     let mut locks = Vec::new();
     let mut failures = Vec::new();
     let mut asked = 0;
-    for servers in args.servers.client(Quorum::All)?.servers.iter() {
+    for servers in &Inspector::all(&args.servers)? {
         let nodes = match servers.nodes() {
             Err(error) if error.kind() == ErrorKind::Invalid => return Err(error.into()),
             nodes => nodes.map_err(|error| failures.push(error)).unwrap_or_default(),
@@ -54,17 +55,8 @@ pub fn status(args: &View) -> std::result::Result<(), Exit> {
     if failures.is_empty() { Ok(()) } else { Err(Exit::quiet(UNAVAILABLE)) }
 }
 
-/// Without this, a server that lacks the module would just seem to have no locks.
-pub fn require_module(servers: &Deployment, node: &Address) -> Result<()> {
-    // With no key, it is refused before any ACL or slot is looked at.
-    match servers.ask::<()>(node, &cmd("DLOCK.INFO")) {
-        Err(error) if error.code() != Some("ERR") => Err(error),
-        _ => Ok(()),
-    }
-}
-
-fn locks_on(servers: &Deployment, node: &Address, pattern: &[u8]) -> Result<Vec<Found>> {
-    require_module(servers, node)?;
+fn locks_on(servers: &Inspector, node: &Address, pattern: &[u8]) -> Result<Vec<Found>> {
+    servers.require_module(node)?;
     let mut keys = BTreeSet::<Vec<u8>>::new();
     let mut cursor = Some(0_u64);
     while let Some(position) = cursor {
@@ -77,8 +69,7 @@ fn locks_on(servers: &Deployment, node: &Address, pattern: &[u8]) -> Result<Vec<
     let describe = |key: Vec<u8>| {
         let mut info = cmd("DLOCK.INFO");
         info.arg(&key[..]).arg(("COUNT", MAX_LISTED));
-        let reply: Result<Option<Fields>> =
-            servers.call(&key, &info, Instant::now() + servers.timeout);
+        let reply: Result<Option<Fields>> = servers.call(&key, &info);
         match reply {
             // It has been overwritten since the scan.
             Err(error) if error.ends_hold() => None,

@@ -2,12 +2,12 @@
 
 use super::Exit;
 use super::args::View;
+use super::inspector::Inspector;
 use super::output::{json_bytes, json_line, print, say};
-use super::status::require_module;
-use crate::deployment::Deployment;
+use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Address;
 use crate::text::inert;
-use crate::{Error, ErrorKind, Quorum, Result, locked, renewal};
+use crate::threads::{locked, spawn};
 use redis::{Connection, RedisError, cmd};
 use serde_json::json;
 use std::collections::{HashMap, HashSet};
@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 /// How often to look for new servers and to reconnect to lost ones.
 const SURVEY_PERIOD: Duration = Duration::from_secs(1);
@@ -32,9 +32,9 @@ struct Event {
 pub fn watch(args: &View) -> std::result::Result<(), Exit> {
     let (sender, events) = mpsc::sync_channel(BACKLOG);
     let mut server_count = 0;
-    for servers in args.servers.client(Quorum::All)?.servers.iter().cloned() {
+    for servers in Inspector::all(&args.servers)? {
         let watcher = Arc::new(Watcher {
-            prefix: format!("__keyspace@{}__:", servers.pool.database()).into(),
+            prefix: format!("__keyspace@{}__:", servers.database).into(),
             pattern: args.pattern.as_bytes().into(),
             servers,
             events: sender.clone(),
@@ -43,7 +43,7 @@ pub fn watch(args: &View) -> std::result::Result<(), Exit> {
         // Trouble at the start is for the user to mend. Later on it may be a failover.
         watcher.survey()?;
         server_count += locked(&watcher.watched).len();
-        renewal::spawn(move || {
+        spawn("dlock-watch", move || {
             loop {
                 thread::sleep(SURVEY_PERIOD);
                 let _ = watcher.survey();
@@ -65,7 +65,7 @@ pub fn watch(args: &View) -> std::result::Result<(), Exit> {
 }
 
 struct Watcher {
-    servers: Arc<Deployment>,
+    servers: Inspector,
     /// What comes before the key in a channel's name.
     prefix: Vec<u8>,
     pattern: Vec<u8>,
@@ -88,19 +88,16 @@ impl Watcher {
     }
 
     fn start(self: &Arc<Self>, node: Address) -> Result<()> {
-        require_module(&self.servers, &node)?;
+        self.servers.require_module(&node)?;
         self.require_notifications(&node)?;
-        let subscribe = || {
-            let deadline = Instant::now() + self.servers.timeout;
-            let mut connection = self.servers.pool.connect(&node, deadline)?;
-            let channels = [&self.prefix[..], &self.pattern].concat();
-            cmd("PSUBSCRIBE").arg(channels).exec(&mut connection).map(|()| connection)
-        };
-        let mut connection = subscribe().map_err(|error| Error::from_redis(&node, &error))?;
+        let mut connection = self.servers.connect(&node)?;
+        let channels = [&self.prefix[..], &self.pattern].concat();
+        let reply = cmd("PSUBSCRIBE").arg(channels).exec(&mut connection);
+        reply.map_err(|error| Error::from_redis(&node, &error))?;
         say(format!("watching {node}"));
         locked(&self.watched).insert(node.clone());
         let watcher = self.clone();
-        renewal::spawn(move || {
+        spawn("dlock-watch", move || {
             let error = Error::from_redis(&node, &watcher.listen(&node, &mut connection));
             say(format!("events may be missed: {error}"));
             locked(&watcher.watched).remove(&node);
