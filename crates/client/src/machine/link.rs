@@ -71,7 +71,7 @@ impl Link {
         self.transmit(cx, Verb::Other, command, limit.min(cx.peers[self.server].reply_time()));
     }
 
-    /// Sends an acquire that was made with a place of this kind.
+    /// `verb` must match the place that the command asks for.
     pub fn send_acquire(&mut self, cx: &mut Context, verb: Verb, command: &Cmd, limit: Duration) {
         self.in_flight += 1;
         self.has_queued |= verb != Verb::Try;

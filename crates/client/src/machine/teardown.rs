@@ -17,6 +17,8 @@ enum Step {
     /// A sweep leaves the queue first and releases second, so that no grant can slip between the two.
     Cancel,
     Undo,
+    /// The same after a `CANCEL` that failed, as it may be only the replies that are lost.
+    UndoBlindly,
     Rest,
 }
 
@@ -45,7 +47,7 @@ impl Teardown {
     pub fn is_settled(&self) -> bool {
         match self.step {
             Step::Release(_) | Step::Unnest(_) => false,
-            Step::Cancel | Step::Undo => self.is_in_background,
+            Step::Cancel | Step::Undo | Step::UndoBlindly => self.is_in_background,
             Step::Rest => !self.link.is_dirty && self.link.in_flight == 0,
         }
     }
@@ -73,7 +75,7 @@ impl Teardown {
             Step::Release(token) => link.claim.release(Some(token), Some(0)),
             Step::Unnest(token) => link.claim.release(Some(token), None),
             Step::Cancel => link.claim.cancel(),
-            Step::Undo => link.claim.release(None, None),
+            Step::Undo | Step::UndoBlindly => link.claim.release(None, None),
         };
         link.send(cx, &command, Duration::MAX);
         true
@@ -95,6 +97,7 @@ impl Teardown {
                 Step::Rest
             }
             (Step::Cancel, _) => Step::Undo,
+            (Step::UndoBlindly, _) => Step::Cancel,
             (Step::Undo | Step::Rest, _) => {
                 self.rest(cx);
                 Step::Rest
@@ -115,7 +118,9 @@ impl Teardown {
                 self.release = Some(Err(error));
                 Step::Release(token)
             }
-            step => step,
+            Step::Cancel => Step::UndoBlindly,
+            Step::UndoBlindly => Step::Cancel,
+            Step::Undo | Step::Rest => step,
         }
     }
 

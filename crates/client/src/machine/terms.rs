@@ -58,8 +58,8 @@ impl Terms {
             "the lease must be from 10 ms to 365 days"
         } else if self.max_hold.is_some_and(|cap| !LEASES.contains(&cap)) {
             "the maximum hold must be from 10 ms to 365 days"
-        } else if self.min_hold > self.max_hold.unwrap_or(YEAR) {
-            "the minimum hold must be at most the maximum hold, and at most 365 days"
+        } else if self.min_hold > YEAR {
+            "the minimum hold must be at most 365 days"
         } else if !(1..=MAX_ITEMS).contains(&self.keys.len()) {
             "a lock has from 1 to 1,000 keys"
         } else if self.holding.len() > MAX_ITEMS {

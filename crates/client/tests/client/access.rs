@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use dlock_client::{Client, ErrorKind};
-use dlock_harness::Server;
+use dlock_harness::{Server, wait_until};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use std::fs;
 
@@ -50,6 +50,64 @@ fn acl_users_need_only_what_the_manual_lists() {
     let other = Client::open(&as_user("worker")).unwrap().lock("other");
     fails(other.acquire(), ErrorKind::Denied, "NOPERM");
     Process::run(&as_user("viewer"), "watch").exits(69, "NOPERM");
+}
+
+#[test]
+fn the_manual_s_user_waits_in_order_with_no_channel() {
+    let locking = "+dlock.acquire +dlock.renew +dlock.reenter +dlock.release +dlock.cancel";
+    let server =
+        Server::builder().config(&format!("user worker on >{SECRET} ~job {locking}")).start();
+    let url = login(&server, &format!("worker:{SECRET}"), "");
+    occupy(&server);
+    let first = enqueue(&server, lock_at(&url));
+    let mut second = script(&url, "", "echo $DLOCK_TOKEN");
+    await_waiters(&server, 2);
+    vacate(&server);
+    let token = first.join().unwrap().unwrap().token().unwrap();
+    assert!(second.exits(0, "").trim().parse::<u64>().unwrap() > token);
+}
+
+#[test]
+fn a_failed_login_names_its_cause_and_is_not_a_busy_lock() {
+    let server = Server::builder()
+        .config(&format!("requirepass {SECRET}\nuser homebound on >{SECRET} ~* +@all -select"))
+        .start();
+    let admin = format!(":{SECRET}");
+    for (url, kind, words) in [
+        (url(server.port(), "/1"), ErrorKind::Denied, "needs a password"),
+        (login(&server, &format!("homebound:{SECRET}"), "/1"), ErrorKind::Denied, "NOPERM"),
+        (login(&server, &admin, "/99"), ErrorKind::Refused, "DB index is out of range"),
+    ] {
+        fails(lock_at(&url).acquire(), kind, words);
+        script(&url, "", "true").exits(69, words);
+    }
+}
+
+#[test]
+fn a_server_that_is_full_or_busy_is_named_and_waited_out() {
+    let server = Server::builder().config("busy-reply-threshold 10").start();
+    let (mut admin, mut other) = (server.conn(), server.conn());
+    admin.ok(&format!("ACL SETUSER app on >{SECRET} ~* &* +@all"));
+    let url = login(&server, &format!("app:{SECRET}"), "/1?timeout=1s");
+    let mut is_waited_out = |words: &str, remedy: &str| {
+        let mut waiter = script(&url, "", "true");
+        script(&url, "--no-wait", "true").exits(69, words);
+        admin.ok(remedy);
+        waiter.exits(0, "");
+    };
+    other.ok("CONFIG SET maxclients 2");
+    is_waited_out("max number of clients", "CONFIG SET maxclients 100");
+    other.try_send_args(["EVAL", "while true do end", "0"]).unwrap();
+    wait_until("the script to run", || server.conn().call("PING").code() == Some("BUSY"));
+    is_waited_out("BUSY", "SCRIPT KILL");
+}
+
+#[test]
+fn hello_is_not_needed() {
+    let server = Server::builder().config("rename-command HELLO \"\"").start();
+    works(&server.url());
+    script(&server.url(), "", "true").exits(0, "");
+    Process::run(&server.url(), "status").exits(0, "");
 }
 
 #[test]
@@ -133,6 +191,7 @@ fn bad_urls_are_explained_and_never_quoted() {
         ("redis://hunter2@127.0.0.1", ":PASSWORD@"),
         ("redis://127.0.0.1?password=hunter2", "its parameters are"),
         ("redis://127.0.0.1?timeout=hunter2", "10ms to 1h"),
+        ("redis://127.0.0.1?foreign=hunter2", "only be busy"),
         ("redis://127.0.0.1?addr=hunter2", "HOST:PORT"),
         ("rediss://127.0.0.1?cacert=hunter2", "cannot read its cacert file"),
         ("rediss://127.0.0.1?cert=/dev/null", "go together"),

@@ -1,10 +1,13 @@
 //! The library and the command, against real servers.
 
 mod access;
+mod asynchronous;
 mod cluster;
 mod confirmed;
+mod first_release;
 mod guard;
 mod load;
+mod outages;
 mod packages;
 mod quorum;
 mod resends;
@@ -13,6 +16,7 @@ mod sentinel;
 mod stopping;
 mod support;
 mod terminal;
+mod terms;
 mod upgrade;
 mod views;
 mod waiting;

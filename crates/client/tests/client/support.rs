@@ -73,6 +73,11 @@ pub fn count(server: &Server, counter: &str) -> i64 {
     server.conn().info_int("dlock", &format!("dlock_{counter}"))
 }
 
+pub fn calls(server: &Server, command: &str) -> u32 {
+    let stats = server.conn().info("commandstats", &format!("cmdstat_{command}"));
+    stats.map_or(0, |stats| stats.split(['=', ',']).nth(1).unwrap().parse().unwrap())
+}
+
 #[track_caller]
 pub fn await_waiters(server: &Server, waiters: i64) {
     wait_until("the queue's length", || count(server, "waiters") == waiters);
@@ -98,6 +103,13 @@ pub fn enqueue(server: &Server, lock: Lock) -> JoinHandle<Result<Guard, Error>> 
     let before = count(server, "waiters");
     let waiter = thread::spawn(move || lock.acquire());
     await_waiters(server, before + 1);
+    waiter
+}
+
+/// The same for the only waiter, with a time limit. It returns whether it got the lock.
+pub fn enqueue_for(server: &Server, lock: Lock, wait: Duration) -> JoinHandle<Result<bool, Error>> {
+    let waiter = thread::spawn(move || lock.acquire_within(wait).map(|guard| guard.is_some()));
+    await_waiters(server, 1);
     waiter
 }
 
