@@ -1,7 +1,7 @@
 //! The command line.
 
+use super::exit::{Exit, USAGE};
 use super::output::argument;
-use super::{Exit, USAGE};
 use crate::client::{Client, Quorum};
 use crate::error::Error;
 use clap::builder::{PossibleValuesParser, TypedValueParser};

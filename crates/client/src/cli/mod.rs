@@ -1,6 +1,7 @@
 //! The `dlock` command.
 
 mod args;
+mod exit;
 mod ffi;
 mod inspector;
 mod job;
@@ -11,18 +12,8 @@ mod status;
 mod terminal;
 mod watch;
 
-use crate::{Error, ErrorKind};
 use args::Action;
 use std::process::ExitCode;
-
-// Statuses from 64 on are those of sysexits.h and of the shell.
-const NOT_ACQUIRED: u8 = 1;
-const USAGE: u8 = 64;
-const UNAVAILABLE: u8 = 69;
-const IO_ERROR: u8 = 74;
-const LOST: u8 = 75;
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
 
 /// Runs the command line of this process, which must not have started a thread.
 pub fn main() -> ExitCode {
@@ -35,26 +26,4 @@ pub fn main() -> ExitCode {
         exit.message.inspect(|message| output::say(message));
         exit.status
     }))
-}
-
-/// An early end, and what to say about it.
-struct Exit {
-    status: u8,
-    message: Option<String>,
-}
-
-impl Exit {
-    fn new(status: u8, message: impl ToString) -> Self {
-        Self { status, message: Some(message.to_string()) }
-    }
-
-    fn quiet(status: u8) -> Self {
-        Self { status, message: None }
-    }
-}
-
-impl From<Error> for Exit {
-    fn from(error: Error) -> Self {
-        Self::new(if error.kind() == ErrorKind::Invalid { USAGE } else { UNAVAILABLE }, error)
-    }
 }

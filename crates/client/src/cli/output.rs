@@ -1,6 +1,6 @@
 //! What the command prints: no passwords, and nothing that a terminal would act on.
 
-use super::{Exit, IO_ERROR};
+use super::exit::{Exit, IO_ERROR};
 use crate::text::inert;
 use serde_json::{Value, json};
 use std::ffi::OsStr;

@@ -1,10 +1,11 @@
 //! `dlock run`: waits for the lock, and sees to it that the command runs only while it is held.
 
 use super::args::Run;
+use super::exit::{CANNOT_RUN, Exit, LOST, NOT_ACQUIRED, NOT_FOUND};
+use super::ffi;
 use super::job::Job;
 use super::keeper::Keeper;
 use super::output::{argument, say};
-use super::{CANNOT_RUN, Exit, LOST, NOT_ACQUIRED, NOT_FOUND, ffi};
 use crate::error::{Error, ErrorKind};
 use crate::guard::Guard;
 use crate::lock::Lock;

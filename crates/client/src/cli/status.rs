@@ -1,9 +1,9 @@
 //! `dlock status`: the locks that are held now.
 
 use super::args::View;
+use super::exit::{Exit, UNAVAILABLE};
 use super::inspector::Inspector;
 use super::output::{json_bytes, json_line, print, say};
-use super::{Exit, UNAVAILABLE};
 use crate::error::{ErrorKind, Result};
 use crate::net::{Fields, field};
 use crate::settings::Address;

@@ -1,7 +1,7 @@
 //! `dlock watch`: keyspace notifications from every server, as they come.
 
-use super::Exit;
 use super::args::View;
+use super::exit::Exit;
 use super::inspector::Inspector;
 use super::output::{json_bytes, json_line, print, say};
 use crate::error::{Error, ErrorKind, Result};

@@ -37,9 +37,11 @@ impl Claim {
             .arg(weight.filter(|&weight| weight > 1).map(|weight| ("WEIGHT", weight)))
             .arg((!min_hold.is_zero()).then(|| ("MINHOLD", millis(*min_hold))))
             .arg(max_hold.map(|cap| ("MAXHOLD", millis(cap))))
-            .arg(
-                (with_holding && !holding.is_empty()).then(|| ("HOLDING", holding.len(), holding)),
-            );
+            .arg((with_holding && !holding.is_empty()).then_some((
+                "HOLDING",
+                holding.len(),
+                holding,
+            )));
         match place {
             Place::None => &mut command,
             Place::Queue(time, channel) => command.arg(("QUEUE", millis(time), channel)),

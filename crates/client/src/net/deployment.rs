@@ -138,7 +138,12 @@ impl Deployment {
             received += 1;
             match reply.extract_error() {
                 reply if received % stride != 0 => asking_error = reply.err(),
-                Ok(value) => take(index, Ok(value)),
+                Ok(value) => {
+                    if hop.redirects == 0 {
+                        self.topology.confirm_guess(commands[index].0, &hop.address);
+                    }
+                    take(index, Ok(value));
+                }
                 Err(error) => refusals.push((index, asking_error.take().unwrap_or(error))),
             }
         });

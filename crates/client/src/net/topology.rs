@@ -80,6 +80,15 @@ impl Topology {
         locked(&self.view).slots.insert(slot, address);
     }
 
+    /// Records a slot that a cluster's entrance has served, so that its commands no longer share a
+    /// batch with those that may be redirected to a silent node.
+    pub fn confirm_guess(&self, slot: Slot, address: &Address) {
+        let mut view = locked(&self.view);
+        if view.is_cluster {
+            view.slots.entry(slot).or_insert_with(|| address.clone());
+        }
+    }
+
     /// Where to send a command, short of knowing better.
     pub fn entrance(&self, deadline: Instant) -> Result<Address> {
         // The deadline may be that of a long wait, which is no reason to wait long here.
