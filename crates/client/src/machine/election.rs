@@ -36,8 +36,10 @@ impl Election {
         if busy > 0 {
             self.contested.get_or_insert(cx.now);
         }
+        // A try needs the other answers all the same, to tell a split vote from a busy lock.
+        let is_hopeless = self.limit.waits && round.votes.len() - busy < cx.needed;
         count(round, |standing| matches!(standing, Standing::Asked)) == 0
-            || round.votes.len() - busy < cx.needed
+            || is_hopeless
             || self.contested.is_some_and(|since| cx.has_come(since + STALL_TIME))
             || self.limit.deadline.is_some_and(|deadline| cx.has_come(deadline))
     }
