@@ -114,7 +114,7 @@ final class Lane {
     boolean replace = true;
     loans.add(loan);
     try (loan) {
-      pipeline(loan.connection, batch, replies);
+      pipeline(loan, batch, replies);
       replace = loan.connection.isBroken();
     } catch (RuntimeException e) {
       broken = e;
@@ -130,11 +130,12 @@ final class Lane {
     }
   }
 
-  private void pipeline(Connection connection, List<Exchange> batch, List<Object> replies) {
+  private void pipeline(Loan loan, List<Exchange> batch, List<Object> replies) {
+    Connection connection = loan.connection;
     int usersTimeout = connection.getSoTimeout();
     try {
       connection.setSoTimeout(timeoutMillis);
-      batch.forEach(exchange -> connection.sendCommand(Pools.arguments(exchange.command())));
+      loan.write(() -> batch.forEach(exchange -> Pools.write(connection, exchange.command())));
       while (replies.size() < batch.size()) {
         replies.add(read(connection));
         heardAt = Time.now();

@@ -1,7 +1,7 @@
 package dlock.jedis;
 
-import java.io.IOException;
 import redis.clients.jedis.Connection;
+import redis.clients.jedis.exceptions.JedisConnectionException;
 
 /** A borrowed connection that another thread can cut, but never after it has been given back. */
 final class Loan implements AutoCloseable {
@@ -12,13 +12,22 @@ final class Loan implements AutoCloseable {
     this.connection = connection;
   }
 
+  /** To write after a cut would have Jedis open a socket with no password and no database. */
+  synchronized void write(Runnable commands) {
+    if (connection.isBroken()) {
+      throw new JedisConnectionException("the connection was closed");
+    }
+    commands.run();
+  }
+
   /** Ends a blocked read, and keeps the connection out of the pool. */
   synchronized void cut() {
     if (!returned) {
+      connection.setBroken();
       try {
-        connection.forceDisconnect();
-      } catch (IOException e) {
-        // It is marked as broken by now, so the pool destroys it.
+        connection.disconnect();
+      } catch (JedisConnectionException e) {
+        // Jedis closes the socket even so.
       }
     }
   }

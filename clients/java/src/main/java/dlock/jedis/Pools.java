@@ -5,7 +5,6 @@ import dlock.internal.Failure;
 import java.lang.reflect.Field;
 import java.util.Map;
 import java.util.Objects;
-import redis.clients.jedis.CommandArguments;
 import redis.clients.jedis.Connection;
 import redis.clients.jedis.UnifiedJedis;
 import redis.clients.jedis.exceptions.JedisDataException;
@@ -84,21 +83,18 @@ final class Pools {
   }
 
   /** Runs a command through the client itself, which follows a cluster's redirections. */
+  @SuppressWarnings("deprecation") // Before Jedis 8, its replacement needs a class that 8 removed.
   Object redirect(Command command) {
-    return client.executeCommand(arguments(command));
+    byte[] key = SafeEncoder.encode(command.key());
+    return client.sendCommand(key, command.name()::bytes, arguments(command));
   }
 
-  static CommandArguments arguments(Command command) {
-    CommandArguments arguments = new CommandArguments(command.name()::bytes);
-    for (int i = 0; i < command.arguments().size(); i++) {
-      byte[] argument = SafeEncoder.encode(command.arguments().get(i));
-      if (i == command.keyIndex()) {
-        arguments.key(argument);
-      } else {
-        arguments.add(argument);
-      }
-    }
-    return arguments;
+  static void write(Connection connection, Command command) {
+    connection.sendCommand(command.name()::bytes, arguments(command));
+  }
+
+  private static byte[][] arguments(Command command) {
+    return SafeEncoder.encodeMany(command.arguments().toArray(String[]::new));
   }
 
   Failure failure(Throwable thrown, boolean written) {

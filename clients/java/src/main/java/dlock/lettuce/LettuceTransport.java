@@ -54,26 +54,35 @@ final class LettuceTransport implements Transport {
   public void send(Exchange exchange) {
     Link link = current;
     if (link == null) {
-      link = currentOrEnqueue(exchange);
+      link = linkOrEnqueue(exchange);
     }
     if (link != null) {
       write(link, exchange);
     }
   }
 
-  private synchronized Link currentOrEnqueue(Exchange exchange) {
-    if (current == null && !closed) {
-      while (!backlog.isEmpty() && backlog.peek().isClaimed()) {
-        backlog.remove();
-      }
-      backlog.add(exchange);
-      if (!connecting) {
-        connecting = true;
-        scheduler.after(
-            connectAt - Time.now(), () -> connector.open().whenComplete(this::onConnected));
-      }
+  private synchronized Link linkOrEnqueue(Exchange exchange) {
+    if (current != null || closed) {
+      return current;
     }
-    return current;
+    if (!connecting) {
+      connecting = true;
+      scheduler.after(
+          connectAt - Time.now(), () -> connector.open().whenComplete(this::onConnected));
+    }
+    // A silent node can hold up a cluster's new connection, and the old one still serves the rest.
+    if (isCluster() && !retired.isEmpty()) {
+      return retired.get(retired.size() - 1);
+    }
+    while (!backlog.isEmpty() && backlog.peek().isClaimed()) {
+      backlog.remove();
+    }
+    backlog.add(exchange);
+    return null;
+  }
+
+  private boolean isCluster() {
+    return deployment instanceof Deployment.Cluster;
   }
 
   private void onConnected(StatefulConnection<String, String> connection, Throwable error) {
@@ -97,6 +106,10 @@ final class LettuceTransport implements Transport {
       Connector.onDisconnect(connection, () -> onBroken(link));
       waiting.forEach(exchange -> write(link, exchange));
       scheduler.after(HANDOVER, () -> replaced.forEach(this::discard));
+      if (isCluster() && !replaced.isEmpty()) {
+        // The waiters have gone on using the old connection.
+        onDisconnect.run();
+      }
     }
   }
 
@@ -149,7 +162,7 @@ final class LettuceTransport implements Transport {
   private void onBroken(Link link) {
     retire(link);
     // In a cluster, the sockets to the other nodes still hold places, until the handover.
-    if (deployment instanceof Deployment.Standalone) {
+    if (!isCluster()) {
       // It is not closed from within its own handlers.
       scheduler.after(0, () -> discard(link));
     }
