@@ -7,6 +7,7 @@ use dlock_harness::{Cluster, Sentinels, Server, wait_for, wait_until};
 scenarios!(
     a_sentinel_failover_with_confirmed_holds,
     a_sentinel_failover_without_confirmed_holds,
+    a_cluster_failover_spares_holders_and_waiters,
     resharding_moves_holders_and_waiters,
 );
 
@@ -60,6 +61,27 @@ fn a_sentinel_failover_without_confirmed_holds(client: Client) {
         assert_eq!(stat(promoted, "grants"), 0);
         promoted.conn().call("DLOCK.GRACE END");
     });
+}
+
+fn a_cluster_failover_spares_holders_and_waiters(client: Client) {
+    let builder = Server::builder().config("cluster-node-timeout 2000\ndlock.failover-grace-ms 0");
+    let mut cluster = Cluster::start(builder, 3, true);
+    let mut driver = client.start(&format!("cluster={}", ports(&cluster.nodes)));
+    let [failing, healthy] = ["a", "b"].map(|key| cluster.owner_of(cluster.slot_of(key)));
+    let hold = driver.ask("a acquire keys=a wait=60000 lease=30000").held();
+    let bystander = driver.ask("b acquire keys=b wait=60000 lease=30000").held();
+    driver.say("c acquire keys=a wait=forever");
+    await_waiters(&cluster.nodes[failing], 1);
+    cluster.nodes[failing + 3].catch_up_with(&cluster.nodes[failing]);
+
+    cluster.nodes[failing].kill();
+    let promoted = &cluster.nodes[failing + 3];
+    await_waiters(promoted, 1);
+    await_renewal(promoted, "a", &hold);
+    assert_holds(&cluster.nodes[healthy], "b", &bystander);
+    driver.release("a");
+    driver.release("b");
+    assert_holds(promoted, "a", &driver.hear("c").held());
 }
 
 fn resharding_moves_holders_and_waiters(client: Client) {
