@@ -39,7 +39,7 @@ run: setup module ## Run a server in the foreground with redis.conf
 	$(REDIS_SERVER) redis.conf $(ARGS)
 
 test-build: setup module
-	@scripts/setup.sh ps
+	@scripts/setup.sh ps redis-cli prometheus systemd
 	$(CARGO) build --release --locked -p dlock-clockshim -p dlock-neighbour
 	$(CARGO) build --locked -p dlock --features inject-panics
 	$(CARGO) build --locked -p dlock-client --features tokio --example driver

@@ -1,0 +1,72 @@
+# docs/monitoring.md explains these alerts. `promtool test rules dlock-alerts.test.yml` tests them.
+groups:
+  - name: dlock
+    rules:
+      - alert: DlockNoMetrics
+        expr: up{job="dlock"} unless on (job, instance) dlock_holds
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} reports nothing about DLOCK."
+          description: "Check the server, the module, the exporter and its ACL user."
+
+      - alert: DlockLongGrace
+        expr: dlock_grace_left_ms > 0
+        # A normal grace of 45 seconds ends well before this.
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has granted no lock for 2 minutes."
+          description: "Run `dlock log` to see why the grace began."
+
+      - alert: DlockConfirmationsFail
+        expr: increase(dlock_confirmation_timeouts[3m]) > 0
+        # A failover causes a short burst, which must wake nobody.
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The replicas of {{ $labels.instance }} do not confirm holds in time."
+          description: "Run `dlock doctor`, and check the replicas."
+
+      - alert: DlockLongWait
+        expr: dlock_longest_wait_ms > 5 * 60 * 1000
+        labels:
+          severity: warning
+        annotations:
+          summary: "A client of {{ $labels.instance }} has waited for more than 5 minutes."
+          description: "Run `dlock status --waiting`."
+
+      - alert: DlockDeadlock
+        expr: increase(dlock_deadlocks[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} refused a request that would have been a deadlock."
+          description: "Run `dlock log`."
+
+      - alert: DlockLeaseExpired
+        expr: increase(dlock_expiries[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A lease ran out on {{ $labels.instance }}."
+          description: "Run `dlock log` to see whose lease it was."
+
+      - alert: DlockLockOverridden
+        expr: increase(dlock_overrides[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A held lock was deleted, overwritten or evicted on {{ $labels.instance }}."
+          description: "Run `dlock log` to see which lock it was."
+
+      - alert: DlockUnprotectedLeases
+        expr: increase(dlock_unprotected_leases[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A failover of {{ $labels.instance }} could give a lock a second holder."
+          description: "Run `dlock doctor`."
