@@ -5,25 +5,39 @@ use super::output::argument;
 use crate::client::{Client, Quorum};
 use crate::error::Error;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueEnum, ValueHint};
 use humantime::parse_duration;
 use std::ffi::OsString;
 use std::time::Duration;
 
 const RUN_STATUSES: &str = "Exit status: that of COMMAND, or 1 not acquired, 64 usage, \
-69 server unavailable, 75 lock lost, 126 cannot run, 127 not found.";
+69 server unavailable, 75 lock lost, 126 cannot run, 127 not found. With -E, a busy lock \
+gives that status, and nothing else does unless it is 0.";
 
 /// Run commands under DLOCK locks, and see who holds them
 #[derive(Parser)]
 #[command(name = "dlock", version)]
 pub enum Action {
     /// Run a command while holding a lock
-    #[command(after_help = RUN_STATUSES)]
+    #[command(after_help = RUN_STATUSES, args_override_self = true)]
     Run(Run),
     /// List locks with their holders and waiters
     Status(View),
     /// Print lock events as they happen
     Watch(View),
+    /// Print the man page or a shell's completions
+    Generate {
+        /// What to print
+        what: Generated,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Generated {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
 }
 
 #[derive(Args)]
@@ -47,32 +61,79 @@ pub struct Run {
     /// How long the lock outlives a dlock that dies; it is renewed while the command runs
     #[arg(long, value_name = "TIME", value_parser = parse_duration, default_value = "30s")]
     pub lease: Duration,
-    /// Give up after this long [default: wait for ever]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    /// Give up after this long; a bare number is seconds [default: wait for ever]
+    #[arg(short, long, visible_alias = "timeout", value_name = "TIME", value_parser = parse_wait)]
     pub wait: Option<Duration>,
     /// Give up at once if the lock is busy
     #[arg(long, conflicts_with = "wait")]
     pub no_wait: bool,
+    /// Give up at once if the lock is busy, even with --wait
+    #[arg(short, long, visible_aliases = ["nb", "nonblocking"])]
+    pub nonblock: bool,
+    /// Exit with this status if the lock is busy
+    #[arg(short = 'E', long, value_name = "N")]
+    pub conflict_exit_code: Option<u8>,
+    /// Keep the lock taken for this long after the grant, even if the command ends sooner
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub min_hold: Option<Duration>,
     /// Stop the command rather than hold the lock for longer than this
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub max_hold: Option<Duration>,
     /// Share the lock with other shared holders
-    #[arg(long)]
+    #[arg(short, long)]
     pub shared: bool,
+    /// Share the lock with nobody, which is the default
+    #[arg(short = 'x', visible_short_alias = 'e', long)]
+    #[arg(overrides_with = "shared", conflicts_with = "limit")]
+    exclusive: bool,
     /// Share the lock among at most N holders
     #[arg(long, value_name = "N")]
     pub limit: Option<u32>,
+    /// Take this many of the permits of --limit
+    #[arg(long, value_name = "N", requires = "limit")]
+    pub weight: Option<u32>,
+    /// Lock this key too, all or none; repeat it for more keys
+    #[arg(long, value_name = "KEY")]
+    also: Vec<OsString>,
     /// How many of several servers must grant the lock
     #[arg(long, value_parser = quorum(), ignore_case = true, default_value = "majority")]
     pub quorum: Quorum,
     /// The time from SIGTERM to SIGKILL, cut to a third of the lease [default: a tenth of it]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub kill_after: Option<Duration>,
+    /// Say nothing if the lock is busy; failures are still reported
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Say how long it took to get the lock, and what is run
+    #[arg(long, overrides_with = "quiet")]
+    pub verbose: bool,
+    /// Run this line with $SHELL, in place of COMMAND
+    #[arg(short = 'c', long = "command", value_name = "LINE", conflicts_with = "command")]
+    line: Option<OsString>,
     /// The lock's key
     pub key: OsString,
     /// The program and its arguments; no shell reads them
-    #[arg(last = true, required = true)]
-    pub command: Vec<OsString>,
+    #[arg(trailing_var_arg = true, required_unless_present = "line")]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn keys(&self) -> impl Iterator<Item = &OsString> {
+        [&self.key].into_iter().chain(&self.also)
+    }
+
+    pub fn patience(&self) -> Duration {
+        let is_a_try = self.no_wait || self.nonblock;
+        if is_a_try { Duration::ZERO } else { self.wait.unwrap_or(Duration::MAX) }
+    }
+
+    /// The program and its arguments. Never empty.
+    pub fn words(&self) -> Vec<OsString> {
+        let Some(line) = &self.line else { return self.command.clone() };
+        let shell = std::env::var_os("SHELL").filter(|shell| !shell.is_empty());
+        vec![shell.unwrap_or_else(|| "/bin/sh".into()), "-c".into(), line.clone()]
+    }
 }
 
 #[derive(Args)]
@@ -85,6 +146,13 @@ pub struct View {
     /// Which keys, as for SCAN
     #[arg(default_value = "*")]
     pub pattern: OsString,
+}
+
+fn parse_wait(text: &str) -> Result<Duration, String> {
+    match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
+        Err(_) => parse_duration(text).map_err(|error| error.to_string()),
+    }
 }
 
 fn quorum() -> impl TypedValueParser<Value = Quorum> {

@@ -11,7 +11,7 @@ use std::process::{Command, ExitStatus};
 
 pub struct Job {
     /// The command's process id, which is also its group's.
-    group: Pid,
+    pub group: Pid,
     terminal: Option<Terminal>,
     /// It is stopped until it gets the terminal.
     wants_terminal: bool,

@@ -4,6 +4,7 @@
 //! It reads from a pipe a deadline, the group's id, and then one deadline after another.
 
 use super::ffi;
+use super::output::say;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
@@ -64,7 +65,9 @@ fn keep(mut orders: PipeReader, epoch: Instant) {
     while deadline.is_some_and(|deadline| has_news_before(&orders, deadline)) {
         deadline = read(&mut orders).map(to_deadline);
     }
-    let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
+    if killpg(Pid::from_raw(group), Signal::SIGKILL).is_ok() {
+        say(format!("sent SIGKILL to process group {group}, as its lock is no longer renewed"));
+    }
 }
 
 fn read<const N: usize>(orders: &mut PipeReader) -> Option<[u8; N]> {

@@ -1,51 +1,80 @@
-//! `dlock run`: waits for the lock, and sees to it that the command runs only while it is held.
+//! `dlock run`: waits for the lock, runs the command under it, and says how that went.
 
 use super::args::Run;
-use super::exit::{CANNOT_RUN, Exit, LOST, NOT_ACQUIRED, NOT_FOUND};
+use super::exit::{CANNOT_RUN, Exit, LOST, NOT_ACQUIRED, NOT_FOUND, USAGE};
 use super::ffi;
+use super::holding::{self, Holding};
 use super::job::Job;
 use super::keeper::Keeper;
 use super::output::{argument, say};
+use super::supervisor::{Supervisor, Timing};
 use crate::error::{Error, ErrorKind};
 use crate::guard::Guard;
 use crate::lock::Lock;
 use crate::machine::Engine;
 use nix::sys::signal::Signal::{
-    self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGTSTP, SIGTTOU, SIGUSR1,
-    SIGUSR2, SIGWINCH,
+    self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTOU, SIGUSR1, SIGUSR2,
+    SIGWINCH,
 };
 use nix::sys::signal::{SigSet, SigmaskHow, killpg, raise};
 use nix::unistd::getpgrp;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
 /// These end a wait, and once the command runs they are passed on to it.
 const FORWARDED: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
-const TICK: Duration = Duration::from_millis(100);
 /// How often a wait looks for signals.
 const WAITING_TICK: Duration = Duration::from_millis(20);
 /// How long to stay after the release, if an acquire that got no reply may yet take the lock again.
 const SWEEP_TIME: Duration = Duration::from_secs(5);
-const STOPPING_TICK: Duration = Duration::from_millis(5);
-/// How long killed processes get to disappear before they are taken for zombies.
-const BURIAL_TIME: Duration = Duration::from_secs(1);
 
-pub fn run(args: &Run) -> Result<u8, Exit> {
+pub fn run(args: &Run) -> u8 {
+    let status = match run_under_lock(args) {
+        Ok(Some(status)) => status,
+        Ok(None) => {
+            if !args.quiet {
+                say(format!("not acquired: {} is busy", name(args)));
+            }
+            return args.conflict_exit_code.unwrap_or(NOT_ACQUIRED);
+        }
+        Err(exit) => exit.report(),
+    };
+    // `-E 0` asks for a busy lock to count as success, so it reserves nothing.
+    if status == 0 || args.conflict_exit_code != Some(status) {
+        return status;
+    }
+    let substitute = if status == 1 { 2 } else { 1 };
+    say(format!("exiting with {substitute} in place of {status}, which -E keeps for a busy lock"));
+    substitute
+}
+
+/// The command's status, or `None` if the lock is busy.
+fn run_under_lock(args: &Run) -> Result<Option<u8>, Exit> {
     let lock = describe(args)?;
     let cannot_start = |error| Exit::new(CANNOT_RUN, format!("cannot start: {error}"));
     let (keeper, signals, mask) = prepare().map_err(cannot_start)?;
-    let guard = acquire(&lock, args, &signals)?;
+    let (outer, start) = (Holding::inherited(), Instant::now());
+    let lock = outer.declare(lock);
+    let Some(guard) = acquire(&lock, args, &signals)? else { return Ok(None) };
+    let words = args.words();
+    if args.verbose {
+        say(format!("getting lock took {:.6} seconds", start.elapsed().as_secs_f64()));
+        say(format!("executing {}", argument(&words[0])));
+    }
+    let mut command = command(&words, &guard);
+    command.env(holding::VARIABLE, outer.with(&lock, &guard));
     let timing = Timing::new(lock.terms.lease(), args.kill_after);
     let kill_at = timing.kill_at(&guard).map_err(|error| Exit::new(LOST, error))?;
     keeper.set_deadline(kill_at);
-    let mut job = Job::start(command(args, &guard), &keeper, mask).map_err(|error| {
+    let mut job = Job::start(command, &keeper, mask).map_err(|error| {
         let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
-        Exit::new(status, format!("cannot run {}: {error}", argument(&args.command[0])))
+        Exit::new(status, format!("cannot run {}: {error}", argument(&words[0])))
     })?;
     let supervisor = Supervisor { guard: &guard, keeper, signals, timing, kill_at };
     let outcome = supervisor.see_out(&mut job);
@@ -59,20 +88,34 @@ pub fn run(args: &Run) -> Result<u8, Exit> {
         Err(error) => say(format!("the lock may stay until its lease ends: {error}")),
         Ok(()) => {}
     }
-    Ok(match ending.signal() {
+    Ok(Some(match ending.signal() {
         Some(signal) => die_of(signal, had_terminal),
         None => ending.code().unwrap_or_default() as u8,
-    })
+    }))
+}
+
+/// The lock, as a message names it.
+fn name(args: &Run) -> String {
+    args.keys().map(argument).collect::<Vec<_>>().join(" or ")
 }
 
 fn describe(args: &Run) -> Result<Lock, Error> {
     let client = args.servers.client(args.quorum)?;
-    let mut lock = client.lock(args.key.as_bytes()).lease(args.lease);
+    let mut lock = client.lock_all(args.keys().map(|key| key.as_bytes())).lease(args.lease);
     if args.shared {
         lock = lock.shared();
     }
     if let Some(limit) = args.limit {
         lock = lock.limit(limit);
+    }
+    if let Some(weight) = args.weight {
+        lock = lock.weight(weight);
+        if !lock.terms.can_fit() {
+            return Err(Error::invalid("--weight is above --limit, so it can never be granted"));
+        }
+    }
+    if let Some(time) = args.min_hold {
+        lock = lock.min_hold(time);
     }
     if let Some(cap) = args.max_hold {
         lock = lock.max_hold(cap);
@@ -94,8 +137,8 @@ fn prepare() -> io::Result<(Keeper, Receiver<Signal>, SigSet)> {
     Ok((keeper, signals, mask))
 }
 
-fn acquire(lock: &Lock, args: &Run, signals: &Receiver<Signal>) -> Result<Guard, Exit> {
-    let wait = if args.no_wait { Duration::ZERO } else { args.wait.unwrap_or(Duration::MAX) };
+fn acquire(lock: &Lock, args: &Run, signals: &Receiver<Signal>) -> Result<Option<Guard>, Exit> {
+    let wait = args.patience();
     let ticket = lock.handle.start(|engine, now| engine.acquire(now, lock.terms.clone(), wait))?;
     let outcome = loop {
         let outcome = ticket.wait_for(WAITING_TICK, |engine, _, id| engine.take_outcome(id))?;
@@ -108,8 +151,12 @@ fn acquire(lock: &Lock, args: &Run, signals: &Receiver<Signal>) -> Result<Guard,
         }
     };
     let cause = match outcome {
-        Ok(Some(grant)) => return Ok(Guard::new(ticket, grant)),
-        Ok(None) => format!("{} is busy", argument(&args.key)),
+        Ok(grant) => return Ok(grant.map(|grant| Guard::new(ticket, grant))),
+        Err(error) if error.kind() == ErrorKind::Deadlock => {
+            let cause = "cannot be granted while the dlock run around this one holds its lock";
+            format!("{} {cause}: {error}", name(args))
+        }
+        Err(error) if error.code() == Some("CROSSSLOT") => return Err(Exit::new(USAGE, error)),
         Err(error) if is_about_the_lock(&error) => error.to_string(),
         Err(error) => return Err(error.into()),
     };
@@ -118,7 +165,7 @@ fn acquire(lock: &Lock, args: &Run, signals: &Receiver<Signal>) -> Result<Guard,
 
 /// Scripts take status 1 to mean that a later run may succeed, so a wrong setting must not get it.
 fn is_about_the_lock(error: &Error) -> bool {
-    matches!(error.code(), Some("GRACE" | "DEADLOCK" | "WRONGTYPE" | "OOM" | "QUEUEFULL"))
+    matches!(error.code(), Some("GRACE" | "WRONGTYPE" | "OOM" | "QUEUEFULL"))
 }
 
 fn release(guard: Guard) -> Result<(), Error> {
@@ -131,14 +178,10 @@ fn release(guard: Guard) -> Result<(), Error> {
     Ok(())
 }
 
-/// Why the hold will end when its time is up, if nothing changes.
-fn prognosis(guard: &Guard) -> Error {
-    guard.ticket.with(|engine, _, id| engine.prognosis(id)).unwrap_or_else(|error| error)
-}
-
-fn command(args: &Run, guard: &Guard) -> Command {
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).env("DLOCK_KEY", &args.key).env("DLOCK_OWNER", guard.owner());
+fn command(words: &[OsString], guard: &Guard) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command.env("DLOCK_KEY", OsStr::from_bytes(guard.key())).env("DLOCK_OWNER", guard.owner());
     match guard.token() {
         Some(token) => command.env("DLOCK_TOKEN", token.to_string()),
         // It may have come from an outer dlock.
@@ -158,90 +201,4 @@ fn die_of(signal: i32, had_terminal: bool) -> u8 {
         let _ = raise(SIGINT).and_then(|()| SigSet::from(SIGINT).thread_unblock());
     }
     128 + signal as u8
-}
-
-/// A healthy lease never has less than two thirds left, so these must add up to less than that.
-#[derive(Clone, Copy)]
-struct Timing {
-    /// From SIGTERM to SIGKILL.
-    notice: Duration,
-    /// From SIGKILL to the end of the lease.
-    margin: Duration,
-}
-
-impl Timing {
-    fn new(lease: Duration, kill_after: Option<Duration>) -> Self {
-        let notice = kill_after.unwrap_or(lease / 10).min(lease / 3);
-        Self { notice, margin: (lease / 10).min(Duration::from_secs(1)) }
-    }
-
-    /// When the group must be killed, unless the lease is renewed first.
-    fn kill_at(self, guard: &Guard) -> Result<Instant, Error> {
-        let kill_at = guard.ticket.valid_until()? - self.margin;
-        if Instant::now() + self.notice < kill_at { Ok(kill_at) } else { Err(prognosis(guard)) }
-    }
-}
-
-struct Supervisor<'a> {
-    guard: &'a Guard,
-    keeper: Keeper,
-    signals: Receiver<Signal>,
-    timing: Timing,
-    /// The deadline that the keeper has.
-    kill_at: Instant,
-}
-
-impl Supervisor<'_> {
-    /// Returns when the whole group is gone. An error is the reason why it had to be stopped.
-    fn see_out(mut self, job: &mut Job) -> Result<ExitStatus, Error> {
-        let outcome = loop {
-            job.tend();
-            // After reaping, since it may be the keeper that has ended the command.
-            if Instant::now() >= self.kill_at {
-                break Err(prognosis(self.guard));
-            }
-            if let Some(ending) = job.ending {
-                break Ok(ending);
-            }
-            if let Err(error) = self.follow_lease() {
-                break Err(error);
-            }
-            let to_notice = self.kill_at - self.timing.notice - Instant::now();
-            self.pass_signals(job, TICK.min(self.timing.margin).min(to_notice));
-        };
-        // Also after a normal end: what the command leaves behind must not run on unlocked.
-        self.stop(job);
-        outcome
-    }
-
-    fn follow_lease(&mut self) -> Result<(), Error> {
-        let kill_at = self.timing.kill_at(self.guard)?;
-        if kill_at != self.kill_at {
-            self.kill_at = kill_at;
-            self.keeper.set_deadline(kill_at);
-        }
-        Ok(())
-    }
-
-    fn stop(&self, job: &mut Job) {
-        if job.is_gone() {
-            return;
-        }
-        job.signal(SIGTERM);
-        let kill_at = self.kill_at.min(Instant::now() + self.timing.notice);
-        while !job.is_gone() && (job.ending.is_none() || kill_at.elapsed() < BURIAL_TIME) {
-            if Instant::now() >= kill_at {
-                job.signal(SIGKILL);
-            }
-            self.pass_signals(job, STOPPING_TICK);
-            job.tend();
-        }
-    }
-
-    fn pass_signals(&self, job: &Job, limit: Duration) {
-        match self.signals.recv_timeout(limit) {
-            Ok(SIGCHLD) | Err(_) => {}
-            Ok(signal) => job.signal(signal),
-        }
-    }
 }

@@ -216,7 +216,7 @@ fn the_command_never_prints_a_password() {
         ("run".into(), 64),
         (good.clone(), 64),
         (sentinel, 64),
-        (format!("run job {good} -- true"), 64),
+        (format!("run job {good} -- true"), 127),
         (format!("run --lease={good} job -- true"), 64),
         (format!("run --quorum {good} job -- true"), 64),
         (format!("status --json={good}"), 64),
