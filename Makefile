@@ -6,7 +6,7 @@ BUILT = $(or $(CARGO_TARGET_DIR),target)
 for_each_client = set -e; for language in java python node; do $(MAKE) -C clients/$$language $(1); done
 
 .DEFAULT_GOAL := help
-.PHONY: help setup module command build install dist demo run test-build test test-matrix \
+.PHONY: help setup module command build install dist test-dist demo run test-build test test-matrix \
   test-release test-refusal memcheck simulate fuzz bench faults lint lint-clients lint-examples
 
 help: ## List the targets
@@ -28,8 +28,11 @@ build: module command ## Build the module and the dlock command
 install: build ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
 	@scripts/package.sh install "$(BUILT)/release" "$(PREFIX)" "$(DESTDIR)"
 
-dist: build ## Pack a tarball in target/dist
-	@scripts/package.sh dist "$(BUILT)/release" "$(BUILT)/dist"
+dist: ## Pack tarballs and .debs for x86-64 and arm64 in target/dist
+	@scripts/dist.sh "$(BUILT)"
+
+test-dist: dist ## Install and run those packages, and build the image (needs root on x86-64 Debian)
+	@scripts/test-dist.sh "$(BUILT)"
 
 demo: setup module ## Show the lock at work on a throwaway server
 	@scripts/setup.sh redis-cli
@@ -118,7 +121,8 @@ lint: lint-clients lint-examples ## Check formatting and run the linters
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --test release -- -D warnings
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
-	shellcheck scripts/*.sh .ci/run examples/run
+	shellcheck scripts/*.sh scripts/dist-tests/*.sh .ci/run examples/run \
+	  deploy/debian/prerm deploy/docker/dlock-node
 
 lint-clients: ## Lint and type-check the Java, Python and Node packages
 	@$(call for_each_client,lint)

@@ -31,6 +31,14 @@ fn serves(folder: &Path, command: &Path) {
     assert!(folder.join("LICENSE").is_file());
 }
 
+/// Checks the man page and the completions for bash, zsh and fish, given in that order.
+fn documents(folder: &Path, files: [&str; 4]) {
+    let marks = [".TH ", "complete -F", "#compdef dlock", "complete -c dlock"];
+    for (file, mark) in files.into_iter().zip(marks) {
+        assert!(fs::read_to_string(folder.join(file)).unwrap().contains(mark), "{file}");
+    }
+}
+
 #[test]
 fn a_staged_installation_works_once_it_is_in_place() {
     let dir = TempDir::new().unwrap();
@@ -39,17 +47,39 @@ fn a_staged_installation_works_once_it_is_in_place() {
     assert!(!prefix.exists());
     fs::rename(stage.join(prefix.strip_prefix("/").unwrap()), &prefix).unwrap();
     serves(&prefix.join("share/dlock"), &prefix.join("bin/dlock"));
+    let files = [
+        "man/man1/dlock.1",
+        "bash-completion/completions/dlock",
+        "zsh/site-functions/_dlock",
+        "fish/vendor_completions.d/dlock.fish",
+    ];
+    documents(&prefix.join("share"), files);
 }
 
 #[test]
 fn the_tarball_works_where_it_is_unpacked() {
     let dir = TempDir::new().unwrap();
-    let tarball = package("dist", &[dir.path()]).read("out");
+    let tarball = package("tarball", &[dir.path()]).read("out");
     let unpack = "cd \"${0%/*}\" && sha256sum -c \"$0.sha256\" && tar -xzf \"$0\" &&
         cd \"${0%.tar.gz}\" && sha256sum -c SHA256SUMS";
     let checks =
         Process::start(Command::new("sh").args(["-c", unpack, tarball.trim()])).exits(0, "");
-    assert_eq!(checks.matches(": OK").count(), 5);
+    assert_eq!(checks.matches(": OK").count(), 9);
     let folder = Path::new(tarball.trim().strip_suffix(".tar.gz").unwrap());
     serves(folder, &folder.join("dlock"));
+    let files =
+        ["dlock.1", "completions/dlock.bash", "completions/_dlock", "completions/dlock.fish"];
+    documents(folder, files);
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_file_that_needs_a_newer_glibc_is_refused() {
+    let check = |glibc| {
+        let mut script = Command::new(project_root().join("scripts/check-portable.sh"));
+        Process::start(script.args([glibc, DLOCK]))
+    };
+    // As text, 2.9 would come after the version that the command needs, and 2.100 before it.
+    check("2.9").exits(1, "newer than 2.9");
+    check("2.100").exits(0, "");
 }
