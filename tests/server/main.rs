@@ -12,6 +12,7 @@ mod workload;
 mod bad_input;
 mod clocks;
 mod cluster;
+mod compose;
 mod confirmation;
 mod damage;
 mod deadlocks;
