@@ -39,8 +39,8 @@ fn load(loader: &ffi::Loader<'_>) -> Result<(), String> {
     }
     loader.begin();
     // Settings come first: they can fail on the user's input, and a data type cannot be undone.
-    loader.add_settings(&server::SETTINGS)?;
-    loader.add_commands(commands::TABLE, NAME)?;
+    loader.add_settings(&server::NUMERIC_SETTINGS, &server::TEXT_SETTINGS)?;
+    loader.add_commands(commands::PUBLIC.iter().chain(commands::INTERNAL), NAME)?;
     loader.add_data_type::<server::LockType>()?;
     loader.subscribe::<server::Lifecycle>()?;
     loader.on_timer(server::on_timer);

@@ -16,7 +16,7 @@ impl Command for Info {
             call.context.reply_null();
             return Ok(());
         }
-        let count = request::info(call.after_key())?;
+        let count = request::count(call.after_key())?;
         server::read(call.context, call.key(), |view| {
             reply(call.context, view, count);
             Ok(())
@@ -49,10 +49,12 @@ fn reply(context: &Context, view: &View<'_>, count: usize) {
     context.reply_bytes("waiters");
     context.reply_array(waiters.min(count));
     for waiter in view.waiters().take(count) {
-        context.reply_map(4);
+        let client = waiter.listener.as_ref().map(|listener| listener.client);
+        context.reply_map(4 + usize::from(client.is_some()));
         context.reply_text_field("owner", &waiter.owner);
         context.reply_text_field("mode", waiter.terms.mode.as_str());
         context.reply_number_field("waited_ms", now.ms_since(waiter.since));
         context.reply_number_field("weight", waiter.terms.weight);
+        client.inspect(|&client| context.reply_number_field("client_id", client));
     }
 }

@@ -51,7 +51,7 @@ impl Command for Probe {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         forbid(!server::is_probing(), INTERNAL)?;
-        call.context.reply_ok();
+        call.context.reply_status("OK");
         Ok(())
     }
 }

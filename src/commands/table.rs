@@ -1,10 +1,14 @@
 //! All that the server is told about each command: `COMMAND DOCS`, flags, key specs and ACLs.
 
 use super::keys::Counted;
-use super::{acquire, cancel, check, downgrade, grace, info, internal, reenter, release, renew};
+use super::{
+    acquire, cancel, check, contended, doctor, downgrade, grace, help, info, internal, log,
+    reenter, release, renew,
+};
 use crate::ffi::ArgKind::{Block, Flag, Integer, Key, OneOf, Text};
-use crate::ffi::{Arg, ArgKind, CommandSpec, Keys, Runner};
+use crate::ffi::{Arg, ArgKind, Call, Command, CommandSpec, Keys, Runner};
 use crate::server::{APPLY, MAPPLY, PROBE};
+use dlock_core::Refusal;
 use std::ffi::CStr;
 
 const fn value(name: &'static CStr, kind: ArgKind) -> Arg {
@@ -29,6 +33,7 @@ const KEY: Arg = value(c"key", Key);
 const OWNER: Arg = value(c"owner", Text);
 const LEASE: Arg = value(c"lease-ms", Integer);
 const TOKEN: Arg = optional(after(c"TOKEN", c"token", Integer));
+const COUNT: Arg = optional(after(c"COUNT", c"count", Integer));
 const DEPTH: Arg = optional(after(c"DEPTH", c"depth", Integer));
 const AUTORENEW: Arg = optional(after(c"AUTORENEW", c"autorenew", Flag));
 const LIMIT: &[Arg] =
@@ -111,7 +116,34 @@ const KEYLESS: CommandSpec = CommandSpec {
     subcommands: &[],
 };
 
-pub const TABLE: &[CommandSpec] = &[
+/// `LOG LEN`, which is also the pattern for the other commands that show more than one's own keys.
+const ADMIN: CommandSpec = CommandSpec {
+    name: c"len",
+    runner: Runner::of::<log::Len>(),
+    flags: c"admin allow-loading allow-stale",
+    categories: "admin dangerous slow",
+    summary: c"Returns the number of incidents in the log.",
+    ..KEYLESS
+};
+
+const CONTAINER: CommandSpec =
+    CommandSpec { runner: Runner::NONE, flags: c"", categories: "slow", arity: -2, ..KEYLESS };
+
+/// `DLOCK.HELP`. It is here because it both reads the table and stands in it.
+struct Help;
+
+impl Command for Help {
+    type Error = Refusal;
+
+    fn run(call: &Call<'_>) -> Result<(), Refusal> {
+        let lines = help::lines(PUBLIC);
+        call.context.reply_array(lines.len());
+        lines.iter().for_each(|line| call.context.reply_status(line));
+        Ok(())
+    }
+}
+
+pub const PUBLIC: &[CommandSpec] = &[
     CommandSpec {
         name: c"dlock.acquire",
         runner: Runner::of::<acquire::Acquire>(),
@@ -192,15 +224,11 @@ pub const TABLE: &[CommandSpec] = &[
         arity: -2,
         summary: c"Describes a lock's holders and waiters. Returns null if it has none.",
         complexity: c"O(M log N), where M is COUNT and N is the number of holders and waiters",
-        args: &[KEY, optional(after(c"COUNT", c"count", Integer))],
+        args: &[KEY, COUNT],
         ..WRITE
     },
     CommandSpec {
         name: c"dlock.grace",
-        runner: Runner::NONE,
-        flags: c"",
-        categories: "slow",
-        arity: -2,
         summary: c"Shows or ends the time after a failover or restart in which nothing is granted.",
         subcommands: &[
             KEYLESS,
@@ -213,8 +241,58 @@ pub const TABLE: &[CommandSpec] = &[
                 ..KEYLESS
             },
         ],
+        ..CONTAINER
+    },
+    CommandSpec {
+        name: c"dlock.contended",
+        runner: Runner::of::<contended::Contended>(),
+        arity: -1,
+        summary: c"Lists the locks that have waiters, longest wait first.",
+        complexity: c"O(M log N), where M is COUNT and N is the number of waiters",
+        args: &[COUNT],
+        ..ADMIN
+    },
+    CommandSpec {
+        name: c"dlock.log",
+        summary: c"Shows or clears the latest incidents, such as expired leases and deadlocks.",
+        subcommands: &[
+            CommandSpec {
+                name: c"get",
+                runner: Runner::of::<log::Get>(),
+                arity: -2,
+                summary: c"Returns the latest incidents, newest first: 10 by default, and all for -1.",
+                complexity: c"O(N), where N is the number of incidents returned",
+                args: &[optional(value(c"count", Integer))],
+                ..ADMIN
+            },
+            ADMIN,
+            CommandSpec {
+                name: c"reset",
+                runner: Runner::of::<log::Reset>(),
+                summary: c"Clears the log of incidents.",
+                complexity: c"O(N), where N is the number of incidents in the log",
+                ..ADMIN
+            },
+        ],
+        ..CONTAINER
+    },
+    CommandSpec {
+        name: c"dlock.doctor",
+        runner: Runner::of::<doctor::Doctor>(),
+        arity: 1,
+        summary: c"Says what this server's settings leave unsafe, and how to cure it.",
+        ..ADMIN
+    },
+    CommandSpec {
+        name: c"dlock.help",
+        runner: Runner::of::<Help>(),
+        arity: 1,
+        summary: c"Lists the commands of DLOCK.",
         ..KEYLESS
     },
+];
+
+pub const INTERNAL: &[CommandSpec] = &[
     CommandSpec {
         name: APPLY,
         runner: Runner::of::<internal::Apply>(),

@@ -144,7 +144,11 @@ pub enum ArgKind {
 
 impl Loader<'_> {
     /// Also makes the ACL category `category` for them, on servers that allow it.
-    pub fn add_commands(&self, commands: &[CommandSpec], category: &CStr) -> Result<(), String> {
+    pub fn add_commands<'a>(
+        &self,
+        mut commands: impl Iterator<Item = &'a CommandSpec>,
+        category: &CStr,
+    ) -> Result<(), String> {
         // SAFETY: the context is live, and the server copies the name.
         let added = unsafe {
             optional_api!(RedisModule_AddACLCategory)
@@ -153,7 +157,7 @@ impl Loader<'_> {
         // One unknown category would fail a command's whole list.
         let category =
             if added { format!(" {}", category.to_string_lossy()) } else { String::new() };
-        commands.iter().try_for_each(|spec| self.add_command(None, spec, &category))
+        commands.try_for_each(|spec| self.add_command(None, spec, &category))
     }
 
     fn add_command(

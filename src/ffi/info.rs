@@ -3,7 +3,7 @@
 use super::guard::guard;
 use super::{Context, Loader, OK};
 use redis_module::raw::RedisModuleInfoCtx;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, CString, c_int};
 
 pub trait InfoSource {
     fn fill(section: &InfoSection);
@@ -13,7 +13,8 @@ pub struct InfoSection(*mut RedisModuleInfoCtx);
 
 impl InfoSection {
     /// The server puts the module's name and `_` before `name`.
-    pub fn field(&self, name: &CStr, value: u64) {
+    pub fn field(&self, name: &str, value: u64) {
+        let name = CString::new(name).unwrap_or_default();
         // SAFETY: the section is live, and the name ends in NUL.
         unsafe { api!(RedisModule_InfoAddFieldULongLong)(self.0, name.as_ptr(), value) };
     }

@@ -42,7 +42,7 @@ pub use block::{BlockHandler, Blocked};
 pub use call::CallError;
 pub use clock::{monotonic_micros, wall_micros};
 pub use command::{Arg, ArgKind, Call, Command, CommandSpec, Keys, Runner};
-pub use config::NumericSetting;
+pub use config::{NumericSetting, TextSetting};
 pub use context::{Context, Flags, log_notice, log_warning};
 pub use data_type::{DataType, Digest, Handle};
 pub use events::{EventHandler, LoadSource, RoleChange, ServerEvent};

@@ -18,9 +18,11 @@ impl Context {
         unsafe { api!(RedisModule_ReplyWithNull)(self.0) };
     }
 
-    pub fn reply_ok(&self) {
+    /// `line` has no line end in it.
+    pub fn reply_status(&self, line: &str) {
+        let line = CString::new(line).unwrap_or_default();
         // SAFETY: the context is live, and the string ends in NUL.
-        unsafe { api!(RedisModule_ReplyWithSimpleString)(self.0, c"OK".as_ptr()) };
+        unsafe { api!(RedisModule_ReplyWithSimpleString)(self.0, line.as_ptr()) };
     }
 
     pub fn reply_bytes(&self, bytes: impl AsRef<[u8]>) {

@@ -6,8 +6,8 @@ use super::{APPLY, MAPPLY, clock, inject_panic, waiting};
 use crate::ffi::{Content, Context, Handle, INTERNAL_ERROR, OwnedStr, Str, WriteKey, guard};
 use dlock_core::request::Claim;
 use dlock_core::{
-    Checked, Effects, Engine, Event, LockId, Name, OpenKey, PromiseId, Refusal, Replication, Time,
-    Transaction, View, WaiterId,
+    Checked, Effects, Engine, Event, LockId, Log, Name, OpenKey, PromiseId, Refusal, Replication,
+    Time, Transaction, View, WaiterId,
 };
 use uuid::Uuid;
 
@@ -56,6 +56,10 @@ pub fn read<T>(
 
 pub fn inspect<T>(look: impl FnOnce(&Engine, Time) -> T) -> T {
     look(&state().engine, clock::time())
+}
+
+pub fn with_log<T>(act: impl FnOnce(&mut Log) -> T) -> T {
+    act(&mut state().engine.log)
 }
 
 pub fn check(

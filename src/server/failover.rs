@@ -1,9 +1,9 @@
 //! The evidence of a failover: who stopped where, and who follows from where.
 
 use super::state::state;
-use super::{BRIEFING, clock, confirmation, grace_file};
+use super::{BRIEFING, access, clock, confirmation, grace_file};
 use crate::ffi::{CommandWatcher, Context, RoleChange, log_notice, log_warning, server_info};
-use dlock_core::{Millis, Resync, StreamPosition, Time, codec};
+use dlock_core::{Cause, Millis, Resync, StreamPosition, Time, codec};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The latest command, if it was `PSYNC`. It counts only if a replica comes online before the next.
@@ -39,7 +39,7 @@ pub fn watch_for_psync(context: &Context) {
 
 pub fn promoted(context: &Context, change: &RoleChange) {
     let end = StreamPosition { history: change.old_history, offset: change.old_offset };
-    let (overlap, now) = (overlap(context), clock::time());
+    let (overlap, now) = (access::cluster_overlap(context).unwrap_or(0), clock::time());
     {
         let mut state = state();
         state.engine.promoted(end, overlap, now);
@@ -51,16 +51,6 @@ pub fn promoted(context: &Context, change: &RoleChange) {
         ));
     }
     grace_file::save();
-}
-
-/// A cluster's primary that is cut off stops up to half a node time-out after it is replaced.
-fn overlap(context: &Context) -> Millis {
-    const DEFAULT_NODE_TIMEOUT: Millis = 15_000;
-    if !context.flags().is_cluster() {
-        return 0;
-    }
-    let timeout = context.config("cluster-node-timeout").and_then(|text| text.parse().ok());
-    timeout.unwrap_or(DEFAULT_NODE_TIMEOUT) / 2
 }
 
 /// The server also reports this when a replica changes its primary.
@@ -78,7 +68,7 @@ pub fn on_cluster_message(message: &[u8]) {
     if let Some((&history, offset)) = message.split_first_chunk()
         && let Ok(offset) = offset.try_into().map(u64::from_le_bytes)
     {
-        state().engine.primary_stopped_at(StreamPosition { history, offset });
+        state().engine.primary_stopped_at(StreamPosition { history, offset }, clock::time());
     }
 }
 
@@ -104,7 +94,7 @@ pub fn briefed(record: &[u8]) {
 
 /// For an operator. Returns the milliseconds that were left.
 pub fn end_grace() -> Millis {
-    let left = state().engine.end_grace(clock::time());
+    let left = state().engine.end_grace(Cause::GraceCutByOperator, clock::time());
     log_warning(&format!("DLOCK.GRACE END has cut {left} ms from the grace"));
     grace_file::save();
     left

@@ -1,9 +1,9 @@
 //! Roles, loading, flushes, evictions and closed connections.
 
 use super::state::state;
-use super::{access, clock, confirmation, failover, grace_file, reclaim, warnings};
+use super::{access, clock, confirmation, doctor, failover, grace_file, reclaim};
 use crate::ffi::{Context, EventHandler, LoadSource, ServerEvent, server_info};
-use dlock_core::{Name, Time};
+use dlock_core::{Cause, Hazard, Name, Time};
 use std::sync::Once;
 
 pub struct Lifecycle;
@@ -14,6 +14,9 @@ impl Lifecycle {
         state().is_primary = context.flags().is_primary();
         grace_file::load();
         follow_settings(context);
+        let (now, engine) = (clock::now(), &mut state().engine);
+        engine.log.set_clock(now);
+        engine.log_grace(now.time);
     }
 }
 
@@ -31,7 +34,7 @@ impl EventHandler for Lifecycle {
             ServerEvent::ReplicaChanged { online } => failover::replicas_changed(context, online),
             ServerEvent::ClusterMessage(message) => failover::on_cluster_message(message),
             ServerEvent::LinkUp => {
-                state().engine.end_grace(clock::time());
+                state().engine.end_grace(Cause::GraceCutBySync, clock::time());
                 failover::watch_for_psync(context);
             }
             ServerEvent::LoadingStarted(source) => {
@@ -51,7 +54,9 @@ impl EventHandler for Lifecycle {
             }
             ServerEvent::Flushed(db) => state().engine.flushed(db),
             ServerEvent::KeysMoved => state().engine.serve_all(),
-            ServerEvent::Evicted { db, key } => state().engine.evicted(Name { db, key }),
+            ServerEvent::Evicted { db, key } => {
+                state().engine.evicted(Name { db, key }, clock::time())
+            }
         }
     }
 }
@@ -77,18 +82,21 @@ fn on_cron(context: &Context, now: Time) {
     FIRST_TICK.call_once_force(|_| {
         // `MODULE LOAD` may have found replicas there already.
         failover::replicas_changed(context, false);
-        warnings::at_start(context);
+        // The part below reports that one, whenever it arises.
+        let hazards = doctor::hazards(context).into_iter();
+        hazards.filter(|&it| it != Hazard::AofDropsTransactions).for_each(doctor::warn);
     });
     read_max_memory();
     grace_file::save();
     failover::watch_for_psync(context);
-    warnings::on_unprotected_leases(now);
+    doctor::warn_of_unprotected_leases(now);
     let drops_transactions = access::aof_may_drop_transactions();
     let mut state = state();
     if drops_transactions && !state.pace.one_write_a_timer {
-        warnings::on_aof_that_drops_transactions();
+        doctor::warn(Hazard::AofDropsTransactions);
     }
     state.pace.one_write_a_timer = drops_transactions;
+    state.engine.log.set_clock(clock::now());
     state.alarm.on_cron(now);
     if reclaim::is_pending() {
         state.alarm.keep_ahead_of(Time::AT_ONCE);

@@ -11,25 +11,36 @@ impl InfoSource for Metrics {
         // So that the count of holds is right at once after a small flush.
         reclaim::some();
         let engine = &state().engine;
-        let stats = engine.stats();
-        let millis = |micros: u128| (micros / 1_000).try_into().unwrap_or(u64::MAX);
+        let (stats, now) = (engine.stats(), clock::time());
+        let longest_wait = engine.contended(now).next().map_or(0, |view| view.longest_wait());
         for (name, value) in [
-            (c"holds", engine.hold_count() as u64),
-            (c"waiters", engine.waiter_count() as u64),
-            (c"evicted_locks", engine.eviction_count() as u64),
-            (c"evicted_bytes", engine.eviction_bytes() as u64),
-            (c"grace_left_ms", engine.grace_ms_left(clock::time())),
-            (c"grants", stats.grants),
-            (c"contended_grants", stats.contended_grants),
-            (c"releases", stats.releases),
-            (c"expiries", stats.expiries),
-            (c"timeouts", stats.timeouts),
-            (c"overrides", stats.overrides),
-            (c"unprotected_leases", stats.unprotected_leases),
-            (c"wait_time_ms", millis(stats.wait_micros)),
-            (c"hold_time_ms", millis(stats.hold_micros)),
+            ("holds", engine.hold_count() as u64),
+            ("waiters", engine.waiter_count() as u64),
+            ("contended_locks", engine.contended(now).len() as u64),
+            ("longest_wait_ms", longest_wait),
+            ("evicted_locks", engine.eviction_count() as u64),
+            ("evicted_bytes", engine.eviction_bytes() as u64),
+            ("grace_left_ms", engine.grace_ms_left(now)),
+            ("grants", stats.grants),
+            ("contended_grants", stats.contended_grants),
+            ("releases", stats.releases),
+            ("expiries", stats.expiries),
+            ("timeouts", stats.timeouts),
+            ("overrides", stats.overrides),
+            ("deadlocks", stats.deadlocks),
+            ("confirmations", stats.confirmations),
+            ("confirmation_timeouts", stats.confirmation_timeouts),
+            ("unprotected_leases", stats.unprotected_leases),
+            ("wait_time_ms", stats.waits.total_ms()),
+            ("hold_time_ms", stats.holds.total_ms()),
         ] {
             section.field(name, value);
+        }
+        for (name, histogram) in [("wait", &stats.waits), ("hold", &stats.holds)] {
+            for (bound, count) in histogram.cumulative() {
+                let bound = bound.map_or("inf".into(), |ms| ms.to_string());
+                section.field(&format!("{name}_ms_le_{bound}"), count);
+            }
         }
     }
 }

@@ -13,11 +13,11 @@ mod pace;
 mod state;
 
 // What acts on it.
+mod doctor;
 mod grace_file;
 mod reclaim;
 mod search;
 mod waiting;
-mod warnings;
 
 // What runs the rules.
 mod confirmation;
@@ -34,12 +34,13 @@ mod storage;
 mod worker;
 
 pub use access::is_probing;
-pub use executor::{Response, check, inspect, is_other_type, read, write, write_all};
+pub use doctor::hazards;
+pub use executor::{Response, check, inspect, is_other_type, read, with_log, write, write_all};
 pub use failover::{briefed, end_grace};
 pub use lifecycle::Lifecycle;
 pub use metrics::Metrics;
 pub use outbox::Answer;
-pub use settings::SETTINGS;
+pub use settings::{NUMERIC_SETTINGS, TEXT_SETTINGS};
 pub use storage::LockType;
 pub use worker::on_timer;
 

@@ -26,7 +26,7 @@ impl Answer {
     #[inline(always)]
     pub fn send(&self, context: &Context) {
         match self {
-            Self::Ok => context.reply_ok(),
+            Self::Ok => context.reply_status("OK"),
             Self::Null => context.reply_null(),
             Self::Integer(value) => context.reply_integer(*value),
             Self::TokenAndOwner(token, owner) => {

@@ -1,11 +1,11 @@
 //! The `dlock.*` settings.
 
 use super::state::state;
-use crate::ffi::NumericSetting;
-use dlock_core::Settings;
-use dlock_core::limits::MAX_DURATION;
+use crate::ffi::{NumericSetting, TextSetting};
+use dlock_core::limits::{MAX_DURATION, MAX_LOG_LEN};
+use dlock_core::{Events, Settings};
 
-pub static SETTINGS: [NumericSetting; 6] = [
+pub static NUMERIC_SETTINGS: [NumericSetting; 8] = [
     NumericSetting {
         name: c"max-waiters",
         least: 0,
@@ -48,7 +48,33 @@ pub static SETTINGS: [NumericSetting; 6] = [
         get: || current().max_lease,
         set: |max_lease| configure(Settings { max_lease, ..current() }),
     },
+    NumericSetting {
+        name: c"log-max-len",
+        least: 0,
+        most: MAX_LOG_LEN.cast_signed(),
+        get: || current().log_max_len,
+        set: |log_max_len| configure(Settings { log_max_len, ..current() }),
+    },
+    NumericSetting {
+        name: c"log-slower-than-ms",
+        least: 0,
+        most: MAX_DURATION.cast_signed(),
+        get: || current().log_slower_than,
+        set: |log_slower_than| configure(Settings { log_slower_than, ..current() }),
+    },
 ];
+
+pub static TEXT_SETTINGS: [TextSetting; 1] = [TextSetting {
+    name: c"events",
+    default: c"acquired released expired free",
+    get: || current().events.names(),
+    set: |text| {
+        let events =
+            Events::parse(text).ok_or("the events are acquired, released, expired and free")?;
+        configure(Settings { events, ..current() });
+        Ok(())
+    },
+}];
 
 fn current() -> Settings {
     state().engine.settings()

@@ -14,6 +14,42 @@ pub enum Event {
     Free,
 }
 
+impl Event {
+    const NAMED: [(Self, &str); 4] = [
+        (Self::Acquired, "acquired"),
+        (Self::Released, "released"),
+        (Self::Expired, "expired"),
+        (Self::Free, "free"),
+    ];
+}
+
+/// A set of events, written as their names with spaces between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Events(u8);
+
+impl Events {
+    pub const ALL: Self = Self((1 << Event::NAMED.len()) - 1);
+
+    #[inline]
+    pub fn has(self, event: Event) -> bool {
+        self.0 & 1 << event as u8 != 0
+    }
+
+    /// Takes commas too, and any letter case. `None` if a word names no event.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let words = text.split(|&byte| byte == b',' || byte.is_ascii_whitespace());
+        words.filter(|word| !word.is_empty()).try_fold(Self(0), |set, word| {
+            let named = Event::NAMED.iter().find(|it| word.eq_ignore_ascii_case(it.1.as_bytes()));
+            named.map(|&(event, _)| Self(set.0 | 1 << event as u8))
+        })
+    }
+
+    pub fn names(self) -> String {
+        let named = Event::NAMED.iter().filter(|it| self.has(it.0));
+        named.map(|it| it.1).collect::<Vec<_>>().join(" ")
+    }
+}
+
 /// How a wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {

@@ -57,7 +57,7 @@ impl Hold {
         if self.minimum == 0 { self.ends_at } else { self.ends_at.max(self.minimum_ends_at()) }
     }
 
-    fn minimum_ends_at(&self) -> Time {
+    pub(crate) fn minimum_ends_at(&self) -> Time {
         self.granted_at.plus_ms(self.minimum)
     }
 

@@ -8,8 +8,10 @@
 mod change;
 pub mod codec;
 mod effects;
+mod hazard;
 mod hold;
 mod ids;
+mod incident;
 pub mod limits;
 mod name;
 mod packed;
@@ -22,13 +24,17 @@ mod stream;
 mod time;
 
 pub use change::Change;
-pub use effects::{Effects, Event, Listener, OpenKey, Outcome, Replication, Wake};
+pub use effects::{Effects, Event, Events, Listener, OpenKey, Outcome, Replication, Wake};
+pub use hazard::{Hazard, NO_HAZARD};
 pub use hold::{Hold, Mode};
 pub use ids::{ClientId, LockId, PromiseId, Token, WaiterId};
+pub use incident::{Cause, Incident};
 pub use name::{Name, OwnedName};
 pub use refusal::{Refusal, shown};
-pub use rules::{Acquired, Checked, KeptGrace, Obstacle, Origin, Step, Task, Transaction, View};
+pub use rules::{
+    Acquired, Checked, KeptGrace, Obstacle, Origin, ServerFacts, Step, Task, Transaction, View,
+};
 pub use schedule::Priority;
-pub use state::{Engine, GraceCause, Lock, Settings, Stats, Waiter};
+pub use state::{Engine, GraceCause, Histogram, Lock, Log, Settings, Stats, Waiter};
 pub use stream::{Address, Briefing, History, Replica, Resync, StreamPosition};
 pub use time::{Millis, Now, Time};

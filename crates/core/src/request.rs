@@ -77,6 +77,7 @@ type Parsed<T> = Result<T, Refusal>;
 /// As an owner, asks the server to make one.
 pub const ANY_OWNER: &[u8] = b"*";
 
+const DEFAULT_LOG_COUNT: u64 = 10;
 const DEFAULT_COUNT: u64 = 100;
 
 #[inline(always)]
@@ -196,14 +197,25 @@ pub fn cancel<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<&'a [u8]> {
     args.option(&[]).map(|_| owner)
 }
 
-/// Returns how many holders and waiters to list.
-pub fn info<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<usize> {
+/// For `INFO` and `CONTENDED`: how many entries to list.
+pub fn count<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<usize> {
     let mut args = Args::new(args);
     let mut count = DEFAULT_COUNT;
     while let Some(option) = args.option(&["COUNT"])? {
         count = args.number(option, 0, MAX_INTEGER)?;
     }
     Ok(count.try_into().unwrap_or(usize::MAX))
+}
+
+/// How many incidents to list. -1 is all, as for `SLOWLOG`.
+pub fn log_count<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<usize> {
+    let mut args = Args::new(args.peekable());
+    let count = match args.rest.peek() {
+        None => DEFAULT_LOG_COUNT,
+        Some(&b"-1") => args.value("the count").map(|_| MAX_INTEGER)?,
+        Some(_) => args.number("the count", 0, MAX_INTEGER)?,
+    };
+    args.option(&[]).map(|_| count.try_into().unwrap_or(usize::MAX))
 }
 
 /// Reads `numkeys`, which has `following` arguments after it.

@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             6 => request::cancel(args).map(|owner| rules.cancel(owner)).map(drop),
             7 => request::claim(args).and_then(|it| rules.downgrade(it)).map(drop),
             8 => request::key_count(line, subset.into()).map(drop),
-            _ => request::info(args).map(drop),
+            _ => request::count(args.clone()).or(request::log_count(args)).map(drop),
         };
         for (open, key) in keys.iter_mut().zip(chosen) {
             ids[key] = open.created().or(ids[key].filter(|_| !open.deleted()));

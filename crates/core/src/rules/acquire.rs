@@ -5,7 +5,7 @@ use super::transaction::{KeyIndex, Transaction};
 use crate::request::{Acquire, Claim, forbid};
 use crate::state::Blocker;
 use crate::{
-    ClientId, Event, Hold, Listener, Mode, Outcome, Refusal, Time, Token, Waiter, WaiterId,
+    Cause, ClientId, Event, Hold, Listener, Mode, Outcome, Refusal, Time, Token, Waiter, WaiterId,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,8 +142,12 @@ impl Transaction<'_, '_> {
         }
         if wants_place
             && is_holding
-            && Search::new(self, request, earlier).finds_cycle(&request.terms)
+            && let Some(cycle) = Search::new(self, request, earlier).find_cycle(request)
         {
+            let (name, now) = (self.name(0), self.now.time);
+            let waited = earlier.map_or(0, |id| now.ms_since(self.engine.waiter(id).since));
+            self.engine.stats.deadlocks += 1;
+            self.engine.log.add(name, request.owner, waited, Cause::Cycle(cycle.into()), now);
             return Err(Refusal::Deadlock);
         }
         let id = match earlier {
@@ -233,7 +237,7 @@ impl Transaction<'_, '_> {
     /// Ends the owner's wait, on all of its keys. Says whether there was one.
     pub fn cancel(&mut self, owner: &[u8]) -> bool {
         let Some(id) = self.own_waiter(0, owner) else { return false };
-        self.engine.dismiss(id, Outcome::Cancelled, self.effects);
+        self.engine.cancel_wait(id, self.now.time, self.effects);
         self.settle(0);
         true
     }

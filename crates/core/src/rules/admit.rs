@@ -5,7 +5,7 @@ use crate::limits::STEPS_PER_TRANSACTION;
 use crate::request::Terms;
 use crate::schedule::Job;
 use crate::state::Blocker;
-use crate::{ClientId, Event, Lock, Mode, Outcome, Time, Token, Waiter, WaiterId};
+use crate::{Cause, ClientId, Event, Lock, Mode, Outcome, Time, Token, Waiter, WaiterId};
 
 impl Transaction<'_, '_> {
     #[inline(always)]
@@ -174,7 +174,15 @@ impl Transaction<'_, '_> {
             self.engine.remove_waiter(id)
         };
         self.engine.stats.contended_grants += names.len() as u64;
-        self.engine.stats.wait_micros += u128::from(self.now.time.micros_since(waiter.since));
+        let (now, name) = (self.now.time, names[0].get());
+        self.engine.stats.waits.add(now.micros_since(waiter.since));
+        self.engine.log_if_slow(
+            name,
+            &owner,
+            now.micros_since(waiter.since),
+            Cause::GrantedLate,
+            now,
+        );
         (token, waiter)
     }
 }

@@ -33,7 +33,7 @@ impl Engine {
             wall_micros: now.wall_micros,
             confirm_replicas: self.settings.confirm_replicas,
             grace_left: grace_ends_at.ms_from(now.time),
-            longest_lease: self.longest_lease(now.time),
+            longest_lease: self.group.longest_lease.get(now.time),
             replicas: self.group.replicas.clone(),
             evicted: evicted.collect(),
         }

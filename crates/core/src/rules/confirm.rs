@@ -6,9 +6,6 @@ use crate::state::promises::{Promise, Untold};
 use crate::{Engine, Hold, Millis, PromiseId, Refusal, Replica, Time, Token};
 use std::sync::Arc;
 
-/// How long after its end a long lease is still named in briefings.
-const LONG_LEASE_MEMORY: Millis = 3_600_000;
-
 impl Engine {
     #[inline]
     pub fn confirms(&self) -> bool {
@@ -44,9 +41,10 @@ impl Engine {
         }
     }
 
-    /// A grace would not cover a lease of this length.
+    /// A grace may not cover a lease of this length.
     #[inline]
     pub(super) fn note_lease(&mut self, lease: Millis, now: Time) {
+        self.recent_lease.note(lease, now);
         if lease > self.settings.failover_grace && !self.group.replicas.is_empty() {
             self.note_long_lease(lease, now);
         }
@@ -61,18 +59,9 @@ impl Engine {
     }
 
     pub(super) fn remember_long_lease(&mut self, lease: Millis, now: Time) {
-        let longest = self.longest_lease(now);
-        if lease >= longest {
-            self.group.longest_lease = (lease, now.plus_ms(lease + LONG_LEASE_MEMORY));
-        }
-        if lease > longest {
+        if self.group.longest_lease.note(lease, now) {
             self.brief_at_once();
         }
-    }
-
-    pub(super) fn longest_lease(&self, now: Time) -> Millis {
-        let (lease, until) = self.group.longest_lease;
-        if now < until { lease } else { 0 }
     }
 
     /// Holds back the reply that tells of a new hold.
@@ -144,6 +133,7 @@ impl Engine {
                 kept.push(id);
             }
         }
+        self.stats.confirmations += kept.len() as u64;
         kept
     }
 
@@ -154,6 +144,7 @@ impl Engine {
         let oldest = self.promises.pending.first_key_value();
         let overdue = oldest.filter(|(_, it)| stepping_down || it.made_at.plus_ms(timeout) <= now);
         let overdue = overdue.map(|(&id, _)| id);
+        self.stats.confirmation_timeouts += u64::from(overdue.is_some() && !stepping_down);
         overdue.inspect(|&id| self.withdraw(id));
         self.schedule_oldest_promise();
         overdue

@@ -8,8 +8,11 @@
 use super::transaction::Transaction;
 use crate::limits::DEADLOCK_SEARCH_STEPS;
 use crate::request::{Acquire, Terms};
-use crate::{Hold, Lock, Mode, Name, Token, Waiter, WaiterId};
-use std::collections::BTreeSet;
+use crate::{Hold, Lock, Mode, Name, Token, Waiter, WaiterId, shown};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Of a cycle, in the log.
+const DESCRIBED_EDGES: usize = 8;
 
 pub(super) struct Search<'a, 't, 'k> {
     transaction: &'a Transaction<'t, 'k>,
@@ -19,9 +22,21 @@ pub(super) struct Search<'a, 't, 'k> {
     own: Option<WaiterId>,
     /// Whether to stand behind that place counts as reaching the requester.
     own_counts: bool,
-    seen: BTreeSet<WaiterId>,
+    /// The edge that is being followed.
+    edge: Edge<'a>,
+    /// The edge by which each waiter was reached.
+    seen: BTreeMap<WaiterId, Edge<'a>>,
     unvisited: Vec<WaiterId>,
     steps_left: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Edge<'a> {
+    /// Who waits. It is `own` for the requester.
+    from: Option<WaiterId>,
+    name: Name<'a>,
+    /// The hold that it waits for, or else it waits behind another waiter.
+    token: Option<Token>,
 }
 
 /// The requester has been reached, or the steps are used up.
@@ -36,12 +51,13 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
         request: &'a Acquire<'_>,
         own: Option<WaiterId>,
     ) -> Self {
-        let (seen, unvisited, steps_left) = (BTreeSet::new(), Vec::new(), DEADLOCK_SEARCH_STEPS);
+        let (seen, unvisited, steps_left) = (BTreeMap::new(), Vec::new(), DEADLOCK_SEARCH_STEPS);
         Self {
             transaction,
             holding: &request.holding,
             own,
             own_counts: false,
+            edge: Edge { from: own, name: transaction.name(0), token: None },
             seen,
             unvisited,
             steps_left,
@@ -56,7 +72,7 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
             let queue = transaction.engine.queues.ids(transaction.name(key));
             for id in queue.take_while(|&id| Some(id) != own) {
                 if blocked.insert(id) {
-                    (self.seen, self.unvisited) = (BTreeSet::from([id]), vec![id]);
+                    (self.seen, self.unvisited) = (BTreeMap::from([(id, self.edge)]), vec![id]);
                     if !matches!(self.visit_all(), Err(Stop::Reached)) {
                         return false;
                     }
@@ -70,14 +86,43 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
         true
     }
 
-    /// Whether to wait on these terms would close a cycle.
-    pub fn finds_cycle(mut self, terms: &Terms) -> bool {
+    /// Describes the cycle that the request would close by waiting, if there is one.
+    pub fn find_cycle(mut self, request: &Acquire<'_>) -> Option<String> {
         let (transaction, own) = (self.transaction, self.own);
         self.own_counts = true;
         let start = transaction
             .all_keys()
-            .try_for_each(|key| self.follow(transaction.name(key), terms, own));
+            .try_for_each(|key| self.follow(transaction.name(key), &request.terms, own));
         matches!(start.and_then(|()| self.visit_all()), Err(Stop::Reached))
+            .then(|| self.describe_path(request.owner))
+    }
+
+    /// From the requester to the edge that led back to it.
+    fn describe_path(&self, requester: &[u8]) -> String {
+        let waiter = |edge: &Edge<'_>| edge.from.filter(|_| edge.from != self.own);
+        let path: Vec<_> =
+            std::iter::successors(Some(self.edge), |edge| Some(self.seen[&waiter(edge)?]))
+                .collect();
+        let describe = |edge: &Edge<'_>| {
+            let who =
+                waiter(edge).map_or(requester, |id| &self.transaction.engine.waiter(id).owner);
+            let obstacle = match edge.token {
+                Some(token) => format!("held by {}", self.holder(edge.name, token)),
+                None => "behind the next".into(),
+            };
+            format!("'{}' waits for '{}', {obstacle}", shown(who), shown(edge.name.key))
+        };
+        let mut steps: Vec<_> = path.iter().rev().take(DESCRIBED_EDGES).map(describe).collect();
+        if path.len() > steps.len() {
+            steps.push(format!("and {} more", path.len() - steps.len()));
+        }
+        steps.join("; ")
+    }
+
+    fn holder(&self, name: Name<'_>, token: Token) -> String {
+        let holds = self.lock_at(name).into_iter().flat_map(Lock::holds);
+        let found = holds.take(DEADLOCK_SEARCH_STEPS).find(|(_, hold)| hold.token == token);
+        found.map_or_else(|| format!("token {token}"), |(owner, _)| format!("'{}'", shown(owner)))
     }
 
     fn visit_all(&mut self) -> Result<(), Stop> {
@@ -86,6 +131,7 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
             for name in &waiter.names {
                 let is_behind = self.own_counts && self.own.is_some_and(|own| own < id);
                 if is_behind && self.transaction.open_index(name.get()).is_some() {
+                    self.edge = Edge { from: Some(id), name: name.get(), token: None };
                     return Err(Stop::Reached);
                 }
                 self.follow(name.get(), &waiter.terms, Some(id))?;
@@ -97,11 +143,12 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
     /// Follows the edges from one position in a queue. `None` is the end of the queue.
     fn follow(
         &mut self,
-        name: Name<'_>,
+        name: Name<'a>,
         terms: &Terms,
         position: Option<WaiterId>,
     ) -> Result<(), Stop> {
         self.step()?;
+        self.edge = Edge { from: position, name, token: None };
         let engine = &*self.transaction.engine;
         if let Some(lock) = self.lock_at(name) {
             // Waiters with one key have no other edges, so they count only through their mode.
@@ -114,6 +161,7 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
                 })?;
             }
         }
+        self.edge.token = None;
         // The nearest stands for those ahead of it.
         for id in engine.queues.spanning_ahead_of(name, position) {
             self.step()?;
@@ -161,6 +209,7 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
     }
 
     fn follow_token(&mut self, token: Token) -> Result<(), Stop> {
+        self.edge.token = Some(token);
         if self.holding.binary_search(&token).is_ok() {
             return Err(Stop::Reached);
         }
@@ -174,7 +223,8 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
     /// Says whether the waiter is one to be waited for.
     fn reach(&mut self, id: WaiterId) -> bool {
         let counts = Some(id) != self.own && self.is_present(self.transaction.engine.waiter(id));
-        if counts && self.seen.insert(id) {
+        if counts && !self.seen.contains_key(&id) {
+            self.seen.insert(id, self.edge);
             self.unvisited.push(id);
         }
         counts
@@ -186,15 +236,12 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
             && waiter.listener.as_ref().is_some_and(|it| !closed.contains(&it.client))
     }
 
-    /// Other keys are not open, so their queues remember what was last seen there.
     fn lock_at(&self, name: Name<'_>) -> Option<&'a Lock> {
         let transaction = self.transaction;
-        if let Some(key) = transaction.open_index(name) {
-            return transaction.lock(key);
+        match transaction.open_index(name) {
+            Some(key) => transaction.lock(key),
+            None => transaction.engine.table.get(transaction.engine.queued_for(name)?),
         }
-        let engine = &*transaction.engine;
-        let id = engine.queues.last_seen(name).filter(|&id| !engine.moved.is_missing(id))?;
-        engine.table.get(id).filter(|lock| lock.name() == name)
     }
 
     fn step(&mut self) -> Result<(), Stop> {

@@ -7,7 +7,7 @@ use crate::schedule::Job;
 use crate::state::grace::Grace;
 use crate::state::group::Succession;
 use crate::{
-    Address, Effects, Engine, GraceCause, Millis, Outcome, Replica, Resync, Settings,
+    Address, Cause, Effects, Engine, GraceCause, Millis, Outcome, Replica, Resync, Settings,
     StreamPosition, Time,
 };
 
@@ -37,6 +37,7 @@ impl Engine {
             self.group.predecessor.iter_mut().for_each(|it| it.confirm_replicas = 0);
         }
         self.group.lacks_quorum &= self.confirms();
+        self.log.set_max_len(settings.log_max_len);
         self.schedule_oldest_promise();
         self.update_grace();
     }
@@ -70,6 +71,14 @@ impl Engine {
         self.group.lacks_quorum = self.confirms();
         self.grace.promoted_at = Some(now);
         self.update_grace();
+        self.log_grace(now);
+    }
+
+    /// Logs the grace that has just begun, if one has.
+    pub fn log_grace(&mut self, now: Time) {
+        if let Some(cause) = self.grace.cause(now) {
+            self.log.add_keyless(self.grace.ms_left(now), Cause::GraceBegan(cause), now);
+        }
     }
 
     fn inherit_grace(&mut self, until: Time, now: Time) {
@@ -89,7 +98,7 @@ impl Engine {
         self.restart_grace_at_quorum(now);
         for (index, Replica { address, .. }) in replicas.iter().enumerate() {
             if !before.contains(address) {
-                self.note_follower(address, resync.filter(|_| index + 1 == replicas.len()));
+                self.note_follower(address, resync.filter(|_| index + 1 == replicas.len()), now);
             }
         }
         self.update_grace();
@@ -117,11 +126,11 @@ impl Engine {
         }
         let old = succession.and_then(|it| it.predecessor.as_ref());
         let needed_all = old.is_some_and(|old| old.replicas.len() as u64 <= old.confirm_replicas);
-        self.grace.shortest = if needed_all { 0 } else { self.longest_lease(now) };
+        self.grace.shortest = if needed_all { 0 } else { self.group.longest_lease.get(now) };
         (self.grace.promoted_at, self.group.lacks_quorum) = (Some(now), false);
     }
 
-    fn note_follower(&mut self, address: &Address, resync: Option<Resync>) {
+    fn note_follower(&mut self, address: &Address, resync: Option<Resync>, now: Time) {
         let Some(Succession { end, predecessor: Some(old), followers, .. }) =
             &mut self.group.succession
         else {
@@ -138,7 +147,7 @@ impl Engine {
         // With this server, so many leave too few others to have confirmed anything.
         let too_many = (old.replicas.len() as u64).saturating_sub(old.confirm_replicas);
         if followers.len() as u64 >= old.confirm_replicas.max(too_many) {
-            self.missed_nothing();
+            self.missed_nothing(now);
         }
     }
 
@@ -148,7 +157,7 @@ impl Engine {
         match replicas.iter().find(|it| Some(&it.address) == succession.handed_over_by.as_ref()) {
             Some(old) if old.offset > succession.end.offset => {
                 if succession.predecessor.is_some() {
-                    self.missed_nothing();
+                    self.missed_nothing(now);
                 } else {
                     succession.handed_over_by = None;
                     self.replicas_changed(replicas, None, now);
@@ -168,17 +177,30 @@ impl Engine {
     }
 
     /// A primary of the cluster says that it has become a replica, and where its stream ended.
-    pub fn primary_stopped_at(&mut self, position: StreamPosition) {
+    pub fn primary_stopped_at(&mut self, position: StreamPosition, now: Time) {
         let succession = self.group.succession.as_ref();
         if succession.is_some_and(|it| it.end == position && it.predecessor.is_some()) {
-            self.missed_nothing();
+            self.missed_nothing(now);
         }
     }
 
-    fn missed_nothing(&mut self) {
+    fn missed_nothing(&mut self, now: Time) {
+        let left = self.grace.ms_left(now);
+        self.forget_promotion();
+        self.log_cut(left, Cause::GraceCutByProof, now);
+    }
+
+    fn forget_promotion(&mut self) {
         (self.group.succession, self.group.lacks_quorum) = (None, false);
         (self.grace.promoted_at, self.grace.shortest) = (None, 0);
         self.update_grace();
+    }
+
+    /// The grace had `left` to run before it was cut.
+    fn log_cut(&mut self, left: Millis, cause: Cause, now: Time) {
+        if let cut @ 1.. = left - self.grace.ms_left(now) {
+            self.log.add_keyless(cut, cause, now);
+        }
     }
 
     /// Whether a partial resync could still prove something.
@@ -188,10 +210,11 @@ impl Engine {
 
     /// Ends every grace, and returns the milliseconds that were left. That is for an operator, or
     /// for a replica whose link has come up: its primary answers for the holds from now on.
-    pub fn end_grace(&mut self, now: Time) -> Millis {
+    pub fn end_grace(&mut self, cause: Cause, now: Time) -> Millis {
         let left = self.grace.ms_left(now);
         self.grace = Grace::new(None);
-        self.missed_nothing();
+        self.forget_promotion();
+        self.log_cut(left, cause, now);
         left
     }
 

@@ -5,7 +5,7 @@ use crate::ids::HoldId;
 use crate::limits::MAX_DEPTH;
 use crate::request::{Claim, Reenter, Renew, Terms, forbid};
 use crate::state::watchdog;
-use crate::{Change, ClientId, Event, Hold, Millis, Mode, Refusal, Token};
+use crate::{Cause, Change, ClientId, Event, Hold, Millis, Mode, Refusal, Time, Token};
 use smallvec::SmallVec;
 
 impl Transaction<'_, '_> {
@@ -63,21 +63,24 @@ impl Transaction<'_, '_> {
         );
         match hold.depth {
             0 => self.announce_if_free(key),
-            _ => self.note_end(key, hold, cause),
+            _ => self.note_end(key, owner, hold, cause),
         }
     }
 
     #[inline(always)]
-    pub(super) fn note_end(&mut self, key: KeyIndex, hold: Hold, cause: Event) {
-        let (name, engine) = (self.name(key), &mut *self.engine);
-        let held_until = hold.ends_at.min(self.now.time);
-        engine.stats.hold_micros += u128::from(held_until.micros_since(hold.granted_at));
-        match cause {
-            Event::Released => engine.stats.releases += 1,
-            _ => engine.stats.expiries += 1,
+    pub(super) fn note_end(&mut self, key: KeyIndex, owner: &[u8], hold: Hold, event: Event) {
+        let (name, now, engine) = (self.name(key), self.now.time, &mut *self.engine);
+        let micros = hold.ends_at.min(now).micros_since(hold.granted_at);
+        engine.stats.holds.add(micros);
+        if event == Event::Released {
+            engine.stats.releases += 1;
+            engine.log_if_slow(name, owner, micros, Cause::ReleasedLate, now);
+        } else {
+            engine.stats.expiries += 1;
+            engine.log.add(name, owner, micros / 1_000, why_it_expired(&hold, now), now);
         }
         engine.watchdog.stop_hold(name, hold.token, &mut engine.schedule);
-        self.notify(key, cause);
+        self.notify(key, event);
         self.announce_if_free(key);
     }
 
@@ -182,6 +185,16 @@ impl Transaction<'_, '_> {
         self.promise_lease([hold.token], 0);
         self.settle(0);
         Ok(hold.ms_left(self.now.time))
+    }
+}
+
+fn why_it_expired(hold: &Hold, now: Time) -> Cause {
+    if now < hold.ends_at {
+        Cause::Unconfirmed
+    } else if hold.capped_at() <= hold.ends_at {
+        Cause::CapReached
+    } else {
+        Cause::LeaseRanOut { lease: hold.lease }
     }
 }
 

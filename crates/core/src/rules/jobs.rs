@@ -150,7 +150,7 @@ impl Engine {
         let outcome = match obstacle {
             Obstacle::OtherType => {
                 if self.take_override(name, now) {
-                    effects.events.push((key as u16, Event::Free));
+                    self.notify(key, Event::Free, effects);
                 }
                 Outcome::WrongType
             }

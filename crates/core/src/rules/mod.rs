@@ -6,6 +6,7 @@ mod briefing;
 mod check;
 mod confirm;
 mod deadlock;
+mod doctor;
 mod failover;
 mod holds;
 mod jobs;
@@ -18,6 +19,7 @@ mod waits;
 
 pub use acquire::Acquired;
 pub use check::Checked;
+pub use doctor::ServerFacts;
 pub use failover::KeptGrace;
 pub use jobs::{Obstacle, Step, Task};
 pub use replay::Origin;

@@ -2,7 +2,7 @@
 //! safe, so these only take notes, and leave the rest to the timer.
 
 use crate::schedule::Job;
-use crate::{Engine, Lock, LockId, Millis, Name, Time};
+use crate::{Cause, Engine, Lock, LockId, Millis, Name, Time};
 
 /// A scan for moved locks rests this many times as long as it worked, so it takes 3% of a core.
 const SCAN_REST_FACTOR: u64 = 32;
@@ -12,15 +12,15 @@ impl Engine {
     /// The key `name` lost its lock: to `DEL`, `RENAME`, eviction or the like. If the lock is not
     /// [freed](Self::freed) next, it lives on under another name.
     pub fn unlinked(&mut self, id: LockId, name: Name<'_>, on_primary: bool) {
-        let Some(leases_end) = self.table.get(id).map(Lock::last_end) else { return };
+        let Some(lock) = self.table.get(id) else { return };
         self.moved.mark_missing(id, &mut self.schedule);
         if on_primary {
-            self.overrides.add(name, leases_end, &mut self.schedule);
+            self.overrides.add(name, lock, &mut self.schedule);
             self.serve_no_later_than(name, Time::AT_ONCE);
             self.brief_soon();
         } else if self.group.predecessor.is_some() {
             // The stream shows an eviction as DEL. The next briefing says which it was.
-            self.evictions.add(name, leases_end, &mut self.schedule);
+            self.evictions.add(name, lock.last_end(), &mut self.schedule);
         }
     }
 
@@ -30,10 +30,12 @@ impl Engine {
     }
 
     /// Any key was evicted. If it was a lock, its holders still believe in their leases.
-    pub fn evicted(&mut self, name: Name<'_>) {
-        if let Some(leases_end) = self.overrides.take_latest(name) {
+    pub fn evicted(&mut self, name: Name<'_>, now: Time) {
+        if let Some(lock) = self.overrides.take_latest(name) {
             self.stats.overrides += 1;
-            self.evictions.add(name, leases_end, &mut self.schedule);
+            let cause = Cause::Evicted { holders: lock.holders };
+            self.log.add(name, &lock.owner, now.ms_since(lock.granted_at), cause, now);
+            self.evictions.add(name, lock.leases_end, &mut self.schedule);
         }
     }
 
@@ -47,12 +49,16 @@ impl Engine {
     #[cold]
     pub(super) fn take_override(&mut self, name: Name<'_>, now: Time) -> bool {
         let overridden = self.overrides.take(name);
-        self.stats.overrides += u64::from(overridden);
+        if let Some(lock) = &overridden {
+            self.stats.overrides += 1;
+            let cause = Cause::Removed { holders: lock.holders };
+            self.log.add(name, &lock.owner, now.ms_since(lock.granted_at), cause, now);
+        }
         let eviction_is_over = self.evictions.take_ended(name, now, &mut self.schedule);
         if eviction_is_over {
             self.brief_soon();
         }
-        overridden || eviction_is_over
+        overridden.is_some() || eviction_is_over
     }
 
     /// One database or all were emptied.

@@ -26,7 +26,7 @@ impl Transaction<'_, '_> {
             self.announce_override(key);
             self.apply(key, Change::End { owner });
             self.keys[key].verbatim = true;
-            self.note_end(key, hold, Event::Released);
+            self.note_end(key, owner, hold, Event::Released);
             self.remember(key, request);
         } else if self.leave(key, request, hold, depth) {
             self.settle(key);

@@ -36,6 +36,13 @@ impl Engine {
         }
         Transaction { engine: self, db, keys, now, effects, steps: 0 }
     }
+
+    #[inline]
+    pub(super) fn notify(&self, key: KeyIndex, event: Event, effects: &mut Effects) {
+        if self.settings.events.has(event) {
+            effects.events.push((key as u16, event));
+        }
+    }
 }
 
 impl<'k> Transaction<'_, 'k> {
@@ -76,7 +83,7 @@ impl<'k> Transaction<'_, 'k> {
 
     #[inline]
     pub(super) fn notify(&mut self, key: KeyIndex, event: Event) {
-        self.effects.events.push((key as u16, event));
+        self.engine.notify(key, event, self.effects);
     }
 
     /// Makes a change that this server has decided. It is applied and recorded together, so the

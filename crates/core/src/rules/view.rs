@@ -2,7 +2,7 @@
 //! removed, because these commands also run on replicas and while writes are paused.
 
 use crate::request::Claim;
-use crate::{Engine, Hold, Lock, LockId, Mode, Name, Refusal, Time, Waiter};
+use crate::{Engine, Hold, Lock, LockId, Millis, Mode, Name, Refusal, Time, Waiter};
 
 pub struct View<'a> {
     engine: &'a Engine,
@@ -17,6 +17,19 @@ impl Engine {
     pub fn view<'a>(&'a self, name: Name<'a>, id: Option<LockId>, now: Time) -> View<'a> {
         let lock = id.and_then(|id| self.table.get(id)).filter(|lock| now < lock.last_end());
         View { engine: self, name, lock, now }
+    }
+
+    /// The locks that have waiters, longest wait first.
+    pub fn contended(&self, now: Time) -> impl ExactSizeIterator<Item = View<'_>> {
+        self.queues.by_arrival().map(move |name| self.view(name, self.queued_for(name), now))
+    }
+
+    /// The lock under a name that has a queue. The queue remembers it, so no key is opened.
+    pub(super) fn queued_for(&self, name: Name<'_>) -> Option<LockId> {
+        let is_there = |&id: &LockId| {
+            !self.moved.is_missing(id) && self.table.get(id).is_some_and(|it| it.name() == name)
+        };
+        self.queues.last_seen(name).filter(is_there)
     }
 }
 
@@ -34,6 +47,14 @@ impl<'a> View<'a> {
         } else {
             Err(Refusal::NotHeldToken)
         }
+    }
+
+    pub fn name(&self) -> Name<'a> {
+        self.name
+    }
+
+    pub fn longest_wait(&self) -> Millis {
+        self.waiters().next().map_or(0, |first| self.now.ms_since(first.since))
     }
 
     pub fn now(&self) -> Time {

@@ -2,7 +2,12 @@
 
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::schedule::Job;
-use crate::{ClientId, Effects, Engine, Name, Outcome, Time, Waiter, WaiterId, Wake};
+use crate::{
+    Cause, ClientId, Effects, Engine, Millis, Name, Outcome, Time, Waiter, WaiterId, Wake,
+};
+
+/// A client times its own wait too, and its `CANCEL` can come just before our timer.
+const TIMEOUT_RACE: Millis = 20;
 
 impl Effects {
     /// Tells the waiter's listener, if it has one.
@@ -88,11 +93,44 @@ impl Engine {
         }
         let waiter = self.stop_listening(id, now);
         if self.queues.get(id).is_none() {
-            self.stats.timeouts += 1;
-            self.stats.wait_micros += u128::from(waiter.deadline.micros_since(waiter.since));
+            self.note_timeout(&waiter, now);
         }
         effects.wake(id, waiter, Outcome::TimedOut);
         true
+    }
+
+    fn note_timeout(&mut self, waiter: &Waiter, now: Time) {
+        let micros = waiter.deadline.micros_since(waiter.since);
+        self.stats.timeouts += 1;
+        self.stats.waits.add(micros);
+        let cause = if waiter.listener.is_some() { Cause::WaitRanOut } else { Cause::PlaceLapsed };
+        self.log.add(waiter.names[0].get(), &waiter.owner, micros / 1_000, cause, now);
+    }
+
+    pub(super) fn cancel_wait(&mut self, id: WaiterId, now: Time, effects: &mut Effects) {
+        let waiter = self.remove_waiter(id);
+        if waiter.listener.is_some() && waiter.deadline <= now.plus_ms(TIMEOUT_RACE) {
+            self.note_timeout(&waiter, now);
+        } else {
+            let (name, micros) = (waiter.names[0].get(), now.micros_since(waiter.since));
+            self.log_if_slow(name, &waiter.owner, micros, Cause::CancelledLate, now);
+        }
+        effects.wake(id, *waiter, Outcome::Cancelled);
+    }
+
+    /// For a wait or a hold that has lasted `micros`.
+    #[inline(always)]
+    pub(super) fn log_if_slow(
+        &mut self,
+        name: Name<'_>,
+        owner: &[u8],
+        micros: u64,
+        cause: Cause,
+        now: Time,
+    ) {
+        if micros >= self.settings.log_slower_than * 1_000 {
+            self.log.add(name, owner, micros / 1_000, cause, now);
+        }
     }
 
     pub fn client_closed(&mut self, client: ClientId, now: Time) {

@@ -1,5 +1,6 @@
 //! What a server knows of its primary and its replicas.
 
+use super::longest_lease::LongestLease;
 use crate::{Address, History, Millis, StreamPosition, Time};
 
 /// The primary's latest briefing, in this server's time.
@@ -69,8 +70,8 @@ pub struct Group {
     pub succession: Option<Succession>,
     /// It has not had enough replicas to confirm since its promotion, so the old primary may.
     pub lacks_quorum: bool,
-    /// For the briefing, and until when it is remembered.
-    pub longest_lease: (Millis, Time),
+    /// Of those that only a confirmation covers. It is for the briefing.
+    pub longest_lease: LongestLease,
     pub briefed_at: Time,
     pub briefing_due: Time,
 }
@@ -83,7 +84,7 @@ impl Default for Group {
             replicas: Vec::new(),
             succession: None,
             lacks_quorum: false,
-            longest_lease: (0, Time::AT_ONCE),
+            longest_lease: LongestLease::default(),
             briefed_at: Time::AT_ONCE,
             briefing_due: Time::NEVER,
         }

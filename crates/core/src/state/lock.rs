@@ -294,7 +294,7 @@ impl Many {
         self.owner_bytes += owner.len();
         self.weight += u128::from(hold.weight);
         if hold.minimum > 0 {
-            self.minimums_end = self.minimums_end.max(hold.granted_at.plus_ms(hold.minimum));
+            self.minimums_end = self.minimums_end.max(hold.minimum_ends_at());
         }
         self.by_end.insert((hold.ends_at, hold.token, owner.clone()));
         if let Some(by_token) = &mut self.by_token {

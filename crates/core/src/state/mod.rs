@@ -4,23 +4,28 @@ mod evictions;
 pub(crate) mod grace;
 pub(crate) mod group;
 mod lock;
+mod log;
+mod longest_lease;
 mod moved;
 mod overrides;
 pub(crate) mod promises;
 mod queues;
 mod receipts;
+mod stats;
 mod table;
 mod tokens;
 pub(crate) mod watchdog;
 
 pub use grace::GraceCause;
 pub use lock::Lock;
+pub use log::Log;
 pub(crate) use queues::Blocker;
 pub use queues::Waiter;
+pub use stats::{Histogram, Stats};
 
 use crate::limits::MAX_DURATION;
 use crate::schedule::Schedule;
-use crate::{ClientId, LockId, Millis, Priority, Time};
+use crate::{ClientId, Events, LockId, Millis, Priority, Time};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +37,11 @@ pub struct Settings {
     pub confirm_replicas: u64,
     pub confirm_timeout: Millis,
     pub max_lease: Millis,
+    /// Those that are published.
+    pub events: Events,
+    pub log_max_len: u64,
+    /// A wait or a hold of this length is an incident.
+    pub log_slower_than: Millis,
 }
 
 impl Default for Settings {
@@ -43,26 +53,11 @@ impl Default for Settings {
             confirm_replicas: 0,
             confirm_timeout: 2_000,
             max_lease: MAX_DURATION,
+            events: Events::ALL,
+            log_max_len: 1_024,
+            log_slower_than: 10_000,
         }
     }
-}
-
-/// Counts what this server decided itself, not what it replayed.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Stats {
-    pub grants: u64,
-    /// Grants that came after a wait.
-    pub contended_grants: u64,
-    pub releases: u64,
-    pub expiries: u64,
-    pub timeouts: u64,
-    pub overrides: u64,
-    /// Grants and renewals that neither a grace nor a confirmation covers in a failover.
-    pub unprotected_leases: u64,
-    /// Over the waits that ended in a grant or a time-out.
-    pub wait_micros: u128,
-    /// Over the holds that were released or ran out.
-    pub hold_micros: u128,
 }
 
 /// Whose waiters and watches are being removed, a few at a time. Those that are left count as gone.
@@ -76,6 +71,8 @@ pub(crate) struct Departures {
 pub struct Engine {
     pub(crate) settings: Settings,
     pub(crate) stats: Stats,
+    pub log: Log,
+    pub(crate) recent_lease: longest_lease::LongestLease,
     pub(crate) schedule: Schedule,
     pub(crate) table: table::Table,
     pub(crate) tokens: tokens::Tokens,
@@ -96,6 +93,8 @@ impl Engine {
         Self {
             settings: Default::default(),
             stats: Default::default(),
+            log: Log::new(Settings::default().log_max_len),
+            recent_lease: Default::default(),
             schedule: Default::default(),
             table: Default::default(),
             tokens: Default::default(),
@@ -120,8 +119,8 @@ impl Engine {
         self.settings
     }
 
-    pub fn stats(&self) -> Stats {
-        self.stats
+    pub fn stats(&self) -> &Stats {
+        &self.stats
     }
 
     pub fn hold_count(&self) -> usize {

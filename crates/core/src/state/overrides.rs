@@ -2,47 +2,68 @@
 
 use crate::name::ByName;
 use crate::schedule::{Job, Schedule};
-use crate::{Name, OwnedName, Time};
+use crate::{Lock, Name, OwnedName, Time};
 
-#[derive(Default)]
+/// What is remembered of the lock.
+#[derive(Clone)]
+pub struct Overridden {
+    /// Of the hold that would have ended first.
+    pub owner: Vec<u8>,
+    pub granted_at: Time,
+    pub holders: usize,
+    pub leases_end: Time,
+}
+
 pub struct Overrides {
-    unannounced: ByName<()>,
-    /// The database of the latest, and when its leases would have ended. It may prove to be an
-    /// eviction, so it is kept without allocating: the server evicts until memory comes back.
-    latest: Option<(u32, Time)>,
+    unannounced: ByName<Overridden>,
+    /// The database of the latest. It may prove to be an eviction, so it is kept without
+    /// allocating: the server evicts until memory comes back.
+    latest_db: Option<u32>,
     latest_key: Vec<u8>,
+    latest: Overridden,
+}
+
+impl Default for Overrides {
+    fn default() -> Self {
+        let (granted_at, leases_end) = (Time::AT_ONCE, Time::AT_ONCE);
+        let latest = Overridden { owner: Vec::new(), granted_at, holders: 0, leases_end };
+        Self { unannounced: ByName::default(), latest_db: None, latest_key: Vec::new(), latest }
+    }
 }
 
 impl Overrides {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.latest.is_none() && self.unannounced.is_empty()
+        self.latest_db.is_none() && self.unannounced.is_empty()
     }
 
-    pub fn add(&mut self, name: Name<'_>, leases_end: Time, schedule: &mut Schedule) {
+    pub fn add(&mut self, name: Name<'_>, lock: &Lock, schedule: &mut Schedule) {
         self.file_latest(schedule);
-        self.latest = Some((name.db, leases_end));
-        self.latest_key.clear();
-        self.latest_key.extend_from_slice(name.key);
+        self.latest_db = Some(name.db);
+        name.key.clone_into(&mut self.latest_key);
+        let (owner, hold) = lock.holds().next().expect("a lock has a hold");
+        owner.clone_into(&mut self.latest.owner);
+        self.latest.granted_at = hold.granted_at;
+        (self.latest.holders, self.latest.leases_end) = (lock.hold_count(), lock.last_end());
         schedule.add_at_once(Job::FileOverride);
     }
 
     pub fn file_latest(&mut self, schedule: &mut Schedule) {
-        if let Some((db, _)) = self.latest.take() {
+        if let Some(db) = self.latest_db.take() {
             let name = OwnedName::from(Name { db, key: &std::mem::take(&mut self.latest_key) });
-            self.unannounced.insert(name.clone(), ());
+            self.unannounced.insert(name.clone(), self.latest.clone());
             schedule.add_at_once(Job::Announce(name));
         }
     }
 
-    /// Takes the latest back, if it has this name, and returns when its leases would have ended.
-    pub fn take_latest(&mut self, name: Name<'_>) -> Option<Time> {
-        let latest = self.latest.take_if(|(db, _)| *db == name.db && self.latest_key == name.key);
-        latest.map(|(_, leases_end)| leases_end)
+    /// Takes the latest back, if it has this name.
+    pub fn take_latest(&mut self, name: Name<'_>) -> Option<&Overridden> {
+        let db = self.latest_db.take_if(|db| *db == name.db && self.latest_key == name.key);
+        db.map(|_| &self.latest)
     }
 
-    /// Says whether the name was among them.
-    pub fn take(&mut self, name: Name<'_>) -> bool {
-        self.take_latest(name).is_some() | self.unannounced.remove(name).is_some()
+    pub fn take(&mut self, name: Name<'_>) -> Option<Overridden> {
+        let earlier = self.unannounced.remove(name);
+        self.take_latest(name).cloned().or(earlier)
     }
 }

@@ -70,6 +70,8 @@ pub struct Queues {
     waiters: BTreeMap<WaiterId, Box<Waiter>>,
     by_name: ByName<Queue>,
     positions: BTreeSet<(QueueId, WaiterId)>,
+    /// The first waiter of each queue.
+    heads: BTreeMap<(WaiterId, QueueId), OwnedName>,
     by_owner: BTreeMap<(QueueId, Arc<[u8]>), WaiterId>,
     by_client: BTreeSet<(ClientId, WaiterId)>,
     /// The positions of the waiters that have several keys.
@@ -114,6 +116,11 @@ impl Queues {
 
     pub fn head(&self, name: Name<'_>) -> Option<WaiterId> {
         self.ids(name).next()
+    }
+
+    /// The names that have a queue, in the order in which their first waiters came.
+    pub fn by_arrival(&self) -> impl ExactSizeIterator<Item = Name<'_>> {
+        self.heads.values().map(OwnedName::get)
     }
 
     /// The waiters with several keys that are ahead of a position, or of the queue's end. Nearest first.
@@ -199,7 +206,7 @@ impl Queues {
     pub fn push(&mut self, waiter: Waiter, schedule: &mut Schedule) -> WaiterId {
         let id = WaiterId(self.new_id());
         for name in &waiter.names {
-            let queue = self.join(name, usize::from(waiter.terms.mode == Mode::Exclusive));
+            let queue = self.join(id, name, usize::from(waiter.terms.mode == Mode::Exclusive));
             if waiter.names.len() > 1 {
                 self.spanning.insert((queue, id));
             }
@@ -215,13 +222,14 @@ impl Queues {
         self.ids_given
     }
 
-    fn join(&mut self, name: &OwnedName, exclusive_count: usize) -> QueueId {
+    fn join(&mut self, waiter: WaiterId, name: &OwnedName, exclusive_count: usize) -> QueueId {
         if let Some(queue) = self.by_name.get_mut(name.get()) {
             queue.len += 1;
             queue.exclusive_count += exclusive_count;
             return queue.id;
         }
         let id = self.new_id();
+        self.heads.insert((waiter, id), name.clone());
         self.by_name.insert(
             name.clone(),
             Queue { id, len: 1, exclusive_count, seen: (None, 0), due: Time::NEVER },
@@ -247,6 +255,10 @@ impl Queues {
         for name in &waiter.names {
             let queue = self.by_name.get_mut(name.get()).expect("a waiter's queue");
             self.positions.remove(&(queue.id, id));
+            if let Some(name) = self.heads.remove(&(id, queue.id)) {
+                let next = self.positions.range((queue.id, id)..(queue.id + 1, WaiterId(0))).next();
+                self.heads.extend(next.map(|&(_, next)| ((next, queue.id), name)));
+            }
             self.by_owner.remove(&(queue.id, waiter.owner.clone()));
             self.spanning.remove(&(queue.id, id));
             queue.exclusive_count -= usize::from(waiter.terms.mode == Mode::Exclusive);

@@ -19,6 +19,11 @@ impl Tokens {
         self.highest = self.highest.max(token);
     }
 
+    /// How far tokens have run ahead of the wall clock.
+    pub fn lead_micros(&self, wall_micros: u64) -> u64 {
+        self.highest.saturating_sub(wall_micros)
+    }
+
     /// The highest token to accept from a client, who could otherwise use up the range.
     pub fn ceiling(&self, wall_micros: u64) -> Token {
         self.highest.max(wall_micros.saturating_add(MAX_DURATION * 1_000))

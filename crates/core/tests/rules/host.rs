@@ -234,7 +234,7 @@ impl Host {
     pub fn delete(&mut self, key: &str, evicted: bool) {
         self.run(&Command::Del(key.into()));
         if evicted {
-            self.engine.evicted(name(key));
+            self.engine.evicted(name(key), self.now().time);
         }
     }
 

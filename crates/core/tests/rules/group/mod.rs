@@ -8,7 +8,7 @@ mod node;
 
 use crate::host::Command;
 use clients::Clients;
-use dlock_core::{History, Resync, Settings};
+use dlock_core::{Cause, History, Resync, Settings};
 use fastrand::Rng;
 use node::{KEYS, Node, address};
 
@@ -65,7 +65,7 @@ impl Group {
             log: None,
         };
         group.nodes[0].host.history = group.new_history();
-        group.nodes[0].host.engine.end_grace(dlock_core::Time(0));
+        group.nodes[0].host.engine.end_grace(Cause::GraceCutByOperator, dlock_core::Time(0));
         (1..3).for_each(|index| group.nodes[index].follow(0));
         group
     }
@@ -204,7 +204,7 @@ impl Group {
         }
         (replica.host.history, replica.primary) =
             (primary.host.history, Some((primary_index, true)));
-        replica.host.engine.end_grace(replica.host.now().time);
+        replica.host.engine.end_grace(Cause::GraceCutBySync, replica.host.now().time);
         primary.drop_follower(index);
         primary.add_follower(index, resync);
         self.note(format_args!("{index} follows {primary_index}, partial: {}", resync.is_some()));
@@ -300,7 +300,8 @@ impl Group {
             2 => {
                 self.turn(old, heir);
                 let stopped_at = self.nodes[old].position();
-                self.nodes[heir].host.engine.primary_stopped_at(stopped_at);
+                let host = &mut self.nodes[heir].host;
+                host.engine.primary_stopped_at(stopped_at, host.now().time);
             }
             _ if !self.long_leases && self.rng.u32(..3) == 0 => self.restart(old),
             _ => {}
