@@ -208,3 +208,40 @@ fn a_user_needs_every_key_and_the_channel() {
          DLOCK.MRELEASE 2 x y a => [0,0]",
     );
 }
+
+#[test]
+fn only_an_admin_sees_other_users_keys() {
+    let server = Server::start();
+    let commands = ["CONTENDED", "LOG GET", "LOG LEN", "LOG RESET", "DOCTOR", "HELP"];
+    let allowed = |rules: &str| {
+        let mut conn = user(&server, rules);
+        commands.map(|command| conn.call(&format!("DLOCK.{command}")).code().is_none())
+    };
+    let only_help = commands.map(|command| command == "HELP");
+    assert_eq!(allowed("+@all"), [true; 6]);
+    assert_eq!(allowed("+dlock.help +dlock.info"), only_help);
+    if server.flavor() >= Flavor::Redis(7, 2) {
+        assert_eq!(allowed("+@all -@admin"), only_help);
+    }
+    if server.flavor() >= Flavor::Redis(7, 4) {
+        assert_eq!(allowed("~* +@dlock"), only_help);
+    }
+}
+
+#[test]
+fn help_has_each_public_command_with_its_options() {
+    let (_server, mut conn) = start();
+    let help: Vec<_> = conn.call("dlock.help").items().iter().map(Reply::text).collect();
+    for (name, _, options) in COMMANDS.into_iter().chain(COUNTED) {
+        let line = help.iter().find(|line| line.starts_with(&format!("{} ", name.to_uppercase())));
+        assert!(options.split_whitespace().all(|it| line.unwrap().contains(it)), "{line:?}");
+    }
+    for line in [
+        "DLOCK.MRELEASE <numkeys> <key>... <owner> [TOKEN <token>] [DEPTH <depth>]",
+        "DLOCK.LOG GET [<count>]",
+        "DLOCK.DOCTOR",
+    ] {
+        assert!(help.contains(&line.into()), "{line} in {help:#?}");
+    }
+    assert!(!help.concat().contains("APPLY"));
+}

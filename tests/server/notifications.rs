@@ -126,3 +126,29 @@ fn the_log_says_when_notifications_are_off_and_the_setting_stays() {
         assert_eq!(server.conn().call("CONFIG GET notify-keyspace-events").items()[1], setting);
     }
 }
+
+#[test]
+fn only_the_listed_events_are_published() {
+    let mut server = Server::builder().config("dlock.events FREE  expired").start();
+    let (mut conn, mut events) = (server.conn(), Messages::events(&server));
+    let listed = |conn: &mut Conn| conn.call("CONFIG GET dlock.events").items()[1].text();
+    assert_eq!(listed(&mut conn), "expired free");
+    conn.expect("DLOCK.ACQUIRE k a 600000\nDLOCK.RELEASE k a\nDLOCK.ACQUIRE x a 1");
+    events.expect(&["free k", "expired x", "free x"]);
+
+    let refusal = conn.expect("CONFIG SET dlock.events free,lost => -ERR");
+    assert!(refusal.error().contains("acquired, released, expired and free"), "{refusal:?}");
+    conn.expect("CONFIG SET dlock.events Released,acquired");
+    conn.expect("DLOCK.ACQUIRE k a 600000\nDLOCK.RELEASE k a\nDLOCK.ACQUIRE k b 600000\nSET k v");
+    events.expect(&["acquired k", "released k", "acquired k"]);
+
+    for value in ["released free", ""] {
+        assert_eq!(conn.call_args(&[b"CONFIG", b"SET", b"dlock.events", value.as_bytes()]), "OK");
+        conn.ok("CONFIG REWRITE");
+        server.restart();
+        conn = server.conn();
+        assert_eq!(listed(&mut conn), value);
+    }
+    assert_eq!(listed(&mut Server::start().conn()), "acquired released expired free");
+    assert!(Server::builder().config("dlock.events lost").try_start().is_err());
+}

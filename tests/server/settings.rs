@@ -3,7 +3,9 @@
 use crate::support::{Checks, start};
 use dlock_harness::{Conn, Server, module_path};
 
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 8] = [
+    ("dlock.log-max-len", "1024"),
+    ("dlock.log-slower-than-ms", "10000"),
     ("dlock.failover-grace-ms", "45000"),
     ("dlock.restart-grace-ms", "0"),
     ("dlock.max-waiters", "1000000"),
