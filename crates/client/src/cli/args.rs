@@ -13,6 +13,10 @@ use std::time::Duration;
 const RUN_STATUSES: &str = "Exit status: that of COMMAND, or 1 not acquired, 64 usage, \
 69 server unavailable, 75 lock lost, 126 cannot run, 127 not found. With -E, a busy lock \
 gives that status, and nothing else does unless it is 0.";
+const DOCTOR_STATUSES: &str =
+    "Exit status: 0 nothing unsafe, 1 a hazard, 64 usage, 69 a server cannot be asked.";
+const KINDS: [&str; 7] =
+    ["expired", "overridden", "timeout", "deadlock", "slow-wait", "slow-hold", "grace"];
 
 /// Run commands under DLOCK locks, and see who holds them
 #[derive(Parser)]
@@ -22,9 +26,14 @@ pub enum Action {
     #[command(after_help = RUN_STATUSES, args_override_self = true)]
     Run(Run),
     /// List locks with their holders and waiters
-    Status(View),
+    Status(Status),
     /// Print lock events as they happen
     Watch(View),
+    /// List the latest incidents, such as leases that ran out and deadlocks
+    Log(Log),
+    /// Ask every server of a deployment what is unsafe
+    #[command(after_help = DOCTOR_STATUSES)]
+    Doctor(Doctor),
     /// Print the man page or a shell's completions
     Generate {
         /// What to print
@@ -146,6 +155,36 @@ pub struct View {
     /// Which keys, as for SCAN
     #[arg(default_value = "*")]
     pub pattern: OsString,
+}
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    pub view: View,
+    /// List only locks with waiters, longest wait first, and name the waiters; it scans no keys
+    #[arg(long)]
+    pub waiting: bool,
+}
+
+#[derive(Args)]
+pub struct Log {
+    #[command(flatten)]
+    pub view: View,
+    /// List at most this many incidents
+    #[arg(short = 'n', long, value_name = "N", default_value = "100")]
+    pub count: usize,
+    /// List only incidents of this kind; repeat it for more kinds
+    #[arg(long = "kind", value_name = "KIND", value_parser = KINDS)]
+    pub kinds: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    pub servers: Servers,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 fn parse_wait(text: &str) -> Result<Duration, String> {

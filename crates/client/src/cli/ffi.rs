@@ -1,8 +1,9 @@
-//! The process calls that have no safe form.
+//! The system calls that have no safe form.
 
 use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, Pid, fork, getpid, tcsetpgrp, write};
+use std::ffi::CString;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -22,6 +23,17 @@ pub fn fork_with<T>(shared: T, work: impl FnOnce(T)) -> io::Result<(Pid, T)> {
             std::process::exit(0)
         }
     }
+}
+
+/// Whether a key fits a glob pattern, for lists that the server cannot filter.
+pub fn fits(pattern: &[u8], key: &[u8]) -> bool {
+    // No argument has a NUL, so only a wildcard can match one, and any other byte does as well.
+    let text = |bytes: &[u8]| {
+        CString::new(bytes.iter().map(|&byte| byte.max(1)).collect::<Vec<_>>()).unwrap_or_default()
+    };
+    let (pattern, key) = (text(pattern), text(key));
+    // SAFETY: both are live strings that end in NUL.
+    unsafe { libc::fnmatch(pattern.as_ptr(), key.as_ptr(), 0) == 0 }
 }
 
 /// Whether we were started with this signal ignored, as by nohup.

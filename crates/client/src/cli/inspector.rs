@@ -1,8 +1,10 @@
-//! The questions that `status` and `watch` put to one server, Sentinel service or Cluster.
+//! The questions that `status`, `watch`, `log` and `doctor` put to one server, Sentinel service or Cluster.
 
 use super::args::Servers;
+use super::exit::{Exit, UNAVAILABLE};
+use super::output::say;
 use crate::client::Quorum;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::machine::Backoff;
 use crate::net::{Deployment, Node};
 use crate::settings::{Address, Settings};
@@ -14,6 +16,51 @@ use std::time::Instant;
 pub struct Inspector {
     deployment: Deployment,
     pub database: i64,
+    /// The addresses in the URL.
+    pub seeds: Vec<Address>,
+}
+
+/// What the primaries have answered.
+pub struct Answers<T> {
+    pub found: Vec<T>,
+    failures: usize,
+}
+
+impl<T> Answers<T> {
+    /// Asks each primary, and reports those that fail. It is an error if none has answered.
+    pub fn gather(
+        servers: &Servers,
+        ask: impl Fn(&Inspector, &Address) -> Result<T>,
+    ) -> std::result::Result<Self, Exit> {
+        let mut results = Vec::new();
+        for inspector in &Inspector::all(servers)? {
+            let ask = |node: Address| {
+                inspector.require_module(&node).and_then(|()| ask(inspector, &node))
+            };
+            match inspector.nodes() {
+                Ok(nodes) => {
+                    let primaries = nodes.into_iter().filter(|node| node.serves);
+                    results.extend(primaries.map(|node| node.address.and_then(ask)));
+                }
+                Err(error) if error.kind() == ErrorKind::Invalid => return Err(error.into()),
+                Err(error) => results.push(Err(error)),
+            }
+        }
+        let asked = results.len();
+        let found: Vec<_> = results.into_iter().flat_map(|result| result.map_err(say)).collect();
+        if found.is_empty() {
+            return Err(Exit::quiet(UNAVAILABLE));
+        }
+        Ok(Self { failures: asked - found.len(), found })
+    }
+
+    pub fn has_several_servers(&self) -> bool {
+        self.found.len() + self.failures > 1
+    }
+
+    pub fn require_all(&self) -> std::result::Result<(), Exit> {
+        if self.failures == 0 { Ok(()) } else { Err(Exit::quiet(UNAVAILABLE)) }
+    }
 }
 
 impl Inspector {
@@ -21,6 +68,7 @@ impl Inspector {
         let new = |settings: &Settings| Self {
             deployment: Deployment::new(settings),
             database: settings.login.redis_settings().db(),
+            seeds: settings.seeds.clone(),
         };
         Ok(servers.client(Quorum::All)?.handle.servers.iter().map(new).collect())
     }
@@ -36,9 +84,35 @@ impl Inspector {
         reply.map_err(|error| topology.failed(node, error))
     }
 
-    /// Sends a command that is safe to repeat to whichever node has `key`.
-    pub fn call<T: FromRedisValue>(&self, key: &[u8], command: &Cmd) -> Result<T> {
+    /// The same for a command that not every version of the module has, after
+    /// [`Self::require_module`].
+    pub fn ask_module<T: FromRedisValue>(&self, node: &Address, command: &Cmd) -> Result<T> {
+        self.ask(node, command).map_err(|error| match error.kind() {
+            ErrorKind::NoModule => {
+                error.with_message(format!("{node} has a DLOCK module that is too old for this"))
+            }
+            _ => error,
+        })
+    }
+
+    pub fn has_sentinels(&self) -> bool {
+        self.deployment.topology.sentinel().is_some()
+    }
+
+    /// Sends `SENTINEL topic service`.
+    pub fn ask_sentinel<T: FromRedisValue>(&self, sentinel: &Address, topic: &str) -> Result<T> {
+        let topology = &self.deployment.topology;
+        let (service, pool) = topology.sentinel().expect("the URL names a service");
+        let deadline = Instant::now() + topology.timeout;
+        pool.query(sentinel, cmd("SENTINEL").arg(topic).arg(service), deadline)
+    }
+
+    /// Sends a command that is safe to repeat to the node on which `key` was seen, or to the one
+    /// that has it by now.
+    pub fn call<T: FromRedisValue>(&self, node: &Address, key: &[u8], command: &Cmd) -> Result<T> {
         let (slot, command) = (Slot::for_key(key), command.get_packed_command());
+        // A redirection may not name a host, so it must not be the only way there.
+        self.deployment.topology.learn_owner(slot, node.clone());
         let reply = self.retry(|deadline| self.deployment.send((slot, &command), deadline))?;
         T::from_redis_value(reply).map_err(|error| Error::from_redis("the server", &error.into()))
     }

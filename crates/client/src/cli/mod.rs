@@ -1,6 +1,7 @@
 //! The `dlock` command.
 
 mod args;
+mod doctor;
 mod exit;
 mod ffi;
 mod generate;
@@ -8,10 +9,13 @@ mod holding;
 mod inspector;
 mod job;
 mod keeper;
+mod log;
 mod output;
+mod reply;
 mod run;
 mod status;
 mod supervisor;
+mod table;
 mod terminal;
 mod watch;
 
@@ -25,6 +29,8 @@ pub fn main() -> ExitCode {
         Action::Run(args) => Ok(run::run(&args)),
         Action::Status(args) => status::status(&args).map(|()| 0),
         Action::Watch(args) => watch::watch(&args).map(|()| 0),
+        Action::Log(args) => log::log(&args).map(|()| 0),
+        Action::Doctor(args) => doctor::doctor(&args),
         Action::Generate { what } => generate::generate(what).map(|()| 0),
     });
     ExitCode::from(result.unwrap_or_else(Exit::report))

@@ -1,63 +1,99 @@
-//! `dlock status`: the locks that are held now.
+//! `dlock status`: the locks that are held or waited for now.
 
-use super::args::View;
-use super::exit::{Exit, UNAVAILABLE};
-use super::inspector::Inspector;
+use super::args::Status;
+use super::exit::Exit;
+use super::ffi::fits;
+use super::inspector::{Answers, Inspector};
 use super::output::{json_bytes, json_line, print, say};
+use super::reply::{self, bytes, list, number, text};
+use super::table::{Table, time};
 use crate::error::{ErrorKind, Result};
-use crate::net::{Fields, field};
+use crate::net::Fields;
 use crate::settings::Address;
 use crate::text::inert;
 use redis::cmd;
 use serde_json::{Value, json};
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::time::Duration;
-use tabwriter::TabWriter;
 
 /// How many holders and waiters to list for one lock. The counts are always complete.
 const MAX_LISTED: u32 = 10_000;
 
-struct Found {
-    key: Vec<u8>,
-    server: String,
-    /// The reply to `DLOCK.INFO`.
-    info: Fields,
+/// One primary's answer.
+struct Server {
+    name: String,
+    /// The reply to `DLOCK.GRACE GET`, during a grace.
+    grace: Option<Fields>,
+    /// Keys, with the replies to `DLOCK.INFO`.
+    locks: Vec<(Vec<u8>, Fields)>,
 }
 
-pub fn status(args: &View) -> std::result::Result<(), Exit> {
+struct Found<'a> {
+    key: &'a [u8],
+    info: &'a Fields,
+    server: &'a Server,
+}
+
+pub fn status(args: &Status) -> std::result::Result<(), Exit> {
+    let answers = Answers::gather(&args.view.servers, |servers, node| ask(servers, node, args))?;
     let mut locks = Vec::new();
-    let mut failures = Vec::new();
-    let mut asked = 0;
-    for servers in &Inspector::all(&args.servers)? {
-        let nodes = match servers.nodes() {
-            Err(error) if error.kind() == ErrorKind::Invalid => return Err(error.into()),
-            nodes => nodes.map_err(|error| failures.push(error)).unwrap_or_default(),
-        };
-        for node in nodes.iter().filter(|node| node.serves) {
-            match locks_on(servers, &node.address, args.pattern.as_bytes()) {
-                Ok(found) => {
-                    locks.extend(found);
-                    asked += 1;
-                }
-                Err(error) => failures.push(error),
-            }
-        }
+    for server in &answers.found {
+        locks.extend(server.locks.iter().map(|(key, info)| Found { key, info, server }));
     }
-    failures.iter().for_each(say);
-    locks.sort_by(|a, b| a.key.cmp(&b.key));
-    if asked > 0 && args.json {
-        print(json_line(&locks.iter().map(to_json).collect()))?;
-    } else if asked > 0 {
-        print(table(&locks, asked + failures.len() > 1))?;
+    locks.sort_by_key(|lock| lock.key);
+    if args.waiting {
+        locks.sort_by_cached_key(|lock| Reverse(longest_wait(lock.info)));
     }
-    if failures.is_empty() { Ok(()) } else { Err(Exit::quiet(UNAVAILABLE)) }
+    let mut graces = answers.found.iter().filter_map(grace_notice);
+    if args.view.json {
+        graces.for_each(say);
+        print(json_line(&locks.iter().map(|lock| to_json(lock, args.waiting)).collect()))?;
+    } else {
+        let table = if args.waiting { queue_table } else { holder_table };
+        print(table(&locks, answers.has_several_servers()).finish())?;
+        graces.try_for_each(|notice| print(format!("\n{notice}\n")))?;
+    }
+    answers.require_all()
 }
 
-fn locks_on(servers: &Inspector, node: &Address, pattern: &[u8]) -> Result<Vec<Found>> {
-    servers.require_module(node)?;
-    let mut keys = BTreeSet::<Vec<u8>>::new();
+fn ask(servers: &Inspector, node: &Address, args: &Status) -> Result<Server> {
+    let pattern = args.view.pattern.as_bytes();
+    let mut keys;
+    if args.waiting {
+        keys = contended(servers, node, pattern)?;
+    } else {
+        keys = scan(servers, node, pattern)?;
+        // A lock with waiters and no holder has no key to be found.
+        keys.extend(if_offered(contended(servers, node, pattern))?);
+    }
+    let grace: Fields = if_offered(servers.ask(node, cmd("DLOCK.GRACE").arg("GET")))?;
+    let mut locks = Vec::new();
+    for key in keys {
+        let mut info = cmd("DLOCK.INFO");
+        info.arg(&key[..]).arg(("COUNT", MAX_LISTED));
+        let info: Option<Fields> = match servers.call(node, &key, &info) {
+            // It has been overwritten meanwhile.
+            Err(error) if error.ends_hold() => None,
+            reply => reply?,
+        };
+        let info = info.filter(|info| !args.waiting || number(info, "waiter_count") > 0);
+        locks.extend(info.map(|info| (key, info)));
+    }
+    let grace = Some(grace).filter(|grace| number(grace, "left_ms") > 0);
+    Ok(Server { name: node.to_string(), grace, locks })
+}
+
+/// The list of holders needs neither an operator's rights nor the newest module.
+fn if_offered<T: Default>(reply: Result<T>) -> Result<T> {
+    reply.or_else(|error| match error.kind() {
+        ErrorKind::Denied | ErrorKind::NoModule => Ok(T::default()),
+        _ => Err(error),
+    })
+}
+
+fn scan(servers: &Inspector, node: &Address, pattern: &[u8]) -> Result<BTreeSet<Vec<u8>>> {
+    let mut keys = BTreeSet::new();
     let mut cursor = Some(0_u64);
     while let Some(position) = cursor {
         let mut scan = cmd("SCAN");
@@ -66,81 +102,89 @@ fn locks_on(servers: &Inspector, node: &Address, pattern: &[u8]) -> Result<Vec<F
         keys.extend(batch);
         cursor = Some(next).filter(|&next| next != 0);
     }
-    let describe = |key: Vec<u8>| {
-        let mut info = cmd("DLOCK.INFO");
-        info.arg(&key[..]).arg(("COUNT", MAX_LISTED));
-        let reply: Result<Option<Fields>> = servers.call(&key, &info);
-        match reply {
-            // It has been overwritten since the scan.
-            Err(error) if error.ends_hold() => None,
-            reply => {
-                Some(reply.transpose()?.map(|info| Found { key, server: node.to_string(), info }))
-            }
-        }
-    };
-    keys.into_iter().filter_map(describe).collect()
+    Ok(keys)
 }
 
-fn number(fields: &Fields, name: &str) -> u64 {
-    field(fields, name).unwrap_or_default()
+fn contended(servers: &Inspector, node: &Address, pattern: &[u8]) -> Result<BTreeSet<Vec<u8>>> {
+    let all: Vec<Fields> =
+        servers.ask_module(node, cmd("DLOCK.CONTENDED").arg(("COUNT", i32::MAX)))?;
+    let here = all.iter().filter(|lock| number(lock, "db") as i64 == servers.database);
+    Ok(here.map(|lock| bytes(lock, "key")).filter(|key| fits(pattern, key)).collect())
 }
 
-fn bytes(fields: &Fields, name: &str) -> Vec<u8> {
-    field(fields, name).unwrap_or_default()
+fn longest_wait(info: &Fields) -> Option<u64> {
+    list(info, "waiters").iter().map(|waiter| number(waiter, "waited_ms")).max()
 }
 
-fn list(fields: &Fields, name: &str) -> Vec<Fields> {
-    field(fields, name).unwrap_or_default()
+fn grace_notice(Server { name, grace, .. }: &Server) -> Option<String> {
+    let grace = grace.as_ref()?;
+    let (cause, left) = (text(grace, "cause"), time(number(grace, "left_ms")));
+    Some(format!("{name} is in a {cause} grace, and grants nothing for another {left}"))
 }
 
-fn to_json(lock: &Found) -> Value {
-    let mut object = fields_to_json(&lock.info);
-    object["key"] = json_bytes(&lock.key);
-    object["server"] = json!(lock.server);
+fn to_json(lock: &Found, with_grace: bool) -> Value {
+    let mut object = reply::to_json(lock.info);
+    object["key"] = json_bytes(lock.key);
+    object["server"] = json!(lock.server.name);
+    if with_grace {
+        object["grace"] = json!(lock.server.grace.as_ref().map(reply::to_json));
+    }
     object
 }
 
-fn fields_to_json(fields: &Fields) -> Value {
-    let convert = |(name, value): (&String, &redis::Value)| {
-        let value = match value {
-            redis::Value::Int(number) => json!(number),
-            redis::Value::Array(_) => list(fields, name).iter().map(fields_to_json).collect(),
-            _ => json_bytes(&bytes(fields, name)),
-        };
-        (name.clone(), value)
-    };
-    fields.iter().map(convert).collect()
-}
-
-/// A row for each holder.
-fn table(locks: &[Found], names_servers: bool) -> Vec<u8> {
-    let mut table = TabWriter::new(Vec::new());
-    let mut row = |cells: String, server: &str| {
-        let line = if names_servers { format!("{cells}\t{server}\n") } else { cells + "\n" };
-        table.write_all(line.as_bytes()).expect("writing to memory");
-    };
-    row("KEY\tMODE\tOWNER\tTOKEN\tDEPTH\tHELD\tLEFT\tWAITERS".into(), "SERVER");
-    for Found { key, server, info } in locks {
-        let (key, mode) = (inert(key), inert(bytes(info, "mode")));
-        for holder in list(info, "holders") {
+/// A row for each holder, and one for a lock that has only waiters.
+fn holder_table(locks: &[Found], names_servers: bool) -> Table {
+    let mut table = Table::new("KEY MODE OWNER TOKEN DEPTH HELD LEFT WAITERS", names_servers);
+    for Found { key, info, server } in locks {
+        let mut holders = list(info, "holders");
+        if holders.is_empty() {
+            holders.push(Fields::new());
+        }
+        for holder in &holders {
             let cells = [
-                key.clone(),
-                mode.clone(),
-                inert(bytes(&holder, "owner")),
-                number(&holder, "token").to_string(),
-                number(&holder, "depth").to_string(),
-                time(number(&holder, "held_ms")),
-                time(number(&holder, "ttl_ms")),
-                number(info, "waiter_count").to_string(),
+                inert(key),
+                text(info, "mode"),
+                text(holder, "owner"),
+                text(holder, "token"),
+                text(holder, "depth"),
+                time_in(holder, "held_ms"),
+                time_in(holder, "ttl_ms"),
+                text(info, "waiter_count"),
             ];
-            row(cells.join("\t"), server);
+            table.row(cells, &server.name);
         }
     }
-    table.into_inner().expect("writing to memory")
+    table
 }
 
-/// Whole seconds, from one second on.
-fn time(millis: u64) -> String {
-    let shown = if millis < 1_000 { millis } else { millis / 1_000 * 1_000 };
-    humantime::format_duration(Duration::from_millis(shown)).to_string().replace(' ', "")
+/// A row for each holder, and then one for each waiter in the order of the queue.
+fn queue_table(locks: &[Found], names_servers: bool) -> Table {
+    let mut table = Table::new("KEY STATE MODE OWNER WEIGHT FOR LEFT CLIENT", names_servers);
+    for Found { key, info, server } in locks {
+        let mut row = |state: &str, mode: String, party: &Fields, age: &str| {
+            let cells = [
+                inert(key),
+                state.into(),
+                mode,
+                text(party, "owner"),
+                text(party, "weight"),
+                time_in(party, age),
+                time_in(party, "ttl_ms"),
+                text(party, "client_id"),
+            ];
+            table.row(cells, &server.name);
+        };
+        for holder in &list(info, "holders") {
+            let state = if number(holder, "depth") == 0 { "min-hold" } else { "holds" };
+            row(state, text(info, "mode"), holder, "held_ms");
+        }
+        for waiter in &list(info, "waiters") {
+            row("waits", text(waiter, "mode"), waiter, "waited_ms");
+        }
+    }
+    table
+}
+
+fn time_in(fields: &Fields, name: &str) -> String {
+    if fields.contains_key(name) { time(number(fields, name)) } else { String::new() }
 }

@@ -79,10 +79,11 @@ impl Watcher {
     fn survey(self: &Arc<Self>) -> Result<()> {
         let mut result = Ok(());
         for node in self.servers.nodes()? {
-            if !locked(&self.watched).contains(&node.address) {
-                let started = self.start(node.address);
-                result = result.and(if node.serves { started } else { Ok(()) });
-            }
+            let started = node.address.and_then(|address| {
+                let is_watched = locked(&self.watched).contains(&address);
+                if is_watched { Ok(()) } else { self.start(address) }
+            });
+            result = result.and(if node.serves { started } else { Ok(()) });
         }
         result
     }

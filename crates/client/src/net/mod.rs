@@ -7,11 +7,12 @@ mod connect;
 mod deployment;
 mod fields;
 mod pool;
+mod shards;
 mod topology;
 
 pub(crate) use deployment::Deployment;
 #[cfg(feature = "cli")]
 pub(crate) use {
     fields::{Fields, field},
-    topology::Node,
+    shards::Node,
 };

@@ -2,6 +2,7 @@
 
 use super::fields::{Fields, field};
 use super::pool::Pool;
+use super::shards::{self, Node};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::{Address, Settings};
 use crate::text::inert;
@@ -15,7 +16,6 @@ use std::time::{Duration, Instant};
 /// How long a Sentinel's answer is trusted. A replaced primary goes on taking writes for a while,
 /// so waiting for an error is not enough.
 const SENTINEL_TRUST: Duration = Duration::from_millis(500);
-const SLOTS: usize = 16_384;
 
 pub(crate) struct Topology {
     pub pool: Pool,
@@ -39,13 +39,6 @@ struct View {
     /// What redirections have taught.
     slots: HashMap<Slot, Address>,
     epoch: u64,
-}
-
-pub(crate) struct Node {
-    pub address: Address,
-    /// A primary, and not one that has failed and been replaced.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    pub serves: bool,
 }
 
 impl View {
@@ -118,14 +111,20 @@ impl Topology {
         Some(successor)
     }
 
-    /// Every server that may have locks, now or after a failover within a cluster.
+    /// Every node of a cluster, or else the primary alone.
     #[cfg(feature = "cli")]
     pub fn nodes(&self, deadline: Instant) -> Result<Vec<Node>> {
         let address = self.entrance(deadline)?;
         if !locked(&self.view).is_cluster {
-            return Ok(vec![Node { address, serves: true }]);
+            return Ok(vec![Node { address: Ok(address), serves: true, shard: None }]);
         }
         self.cluster_nodes(&address, deadline).map_err(|error| self.failed(&address, error))
+    }
+
+    /// The service's name, and connections to its Sentinels.
+    #[cfg(feature = "cli")]
+    pub fn sentinel(&self) -> Option<&(String, Pool)> {
+        self.sentinel.as_ref()
     }
 
     /// Steers the next attempt away from a server in trouble.
@@ -181,28 +180,11 @@ impl Topology {
 
     fn cluster_nodes(&self, asked: &Address, deadline: Instant) -> Result<Vec<Node>> {
         let shards: Vec<Fields> = self.pool.query(asked, cmd("CLUSTER").arg("SHARDS"), deadline)?;
-        let port_field = if self.pool.uses_tls() { "tls-port" } else { "port" };
-        let members = |shard: &Fields| field::<Vec<Fields>>(shard, "nodes").unwrap_or_default();
-        let text = |member: &Fields, name| field::<String>(member, name).unwrap_or_default();
-        let is_primary = |member: &Fields| text(member, "role") == "master";
-        let is_up =
-            |member: &Fields| is_primary(member) && !text(member, "health").starts_with("fail");
-        // Whether a failed primary has been replaced shows only in the slots that the others have.
-        let live = shards.iter().filter(|shard| members(shard).iter().any(is_up));
-        let ranges =
-            live.filter_map(|shard| field::<Vec<(usize, usize)>>(shard, "slots")).flatten();
-        let is_whole = ranges.map(|(first, last)| (first..=last).count()).sum::<usize>() >= SLOTS;
-        let describe = |member: Fields| {
-            let host = text(&member, "endpoint").into();
-            let named = Address { host, port: field(&member, port_field)? };
-            let serves = if is_whole { is_up(&member) } else { is_primary(&member) };
-            Some(Node { address: relative_to(asked, named), serves })
-        };
-        let nodes: Vec<_> = shards.iter().flat_map(members).filter_map(describe).collect();
+        let nodes = shards::nodes(&shards, asked, self.pool.uses_tls());
         let seeds = &mut locked(&self.view).seeds;
-        for node in &nodes {
-            if !seeds.contains(&node.address) {
-                seeds.push_back(node.address.clone());
+        for address in nodes.iter().flat_map(|node| &node.address) {
+            if !seeds.contains(address) {
+                seeds.push_back(address.clone());
             }
         }
         Ok(nodes)

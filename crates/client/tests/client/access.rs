@@ -154,7 +154,7 @@ fn tls_with_a_private_authority_and_client_certificates() {
 fn a_server_without_the_module_is_named_as_such() {
     let server = Server::builder().without_module().start();
     fails(lock_on(&server).acquire(), ErrorKind::NoModule, "does not have the DLOCK module");
-    for words in ["run job -- true", "status", "watch"] {
+    for words in ["run job -- true", "status", "watch", "log"] {
         Process::run(&server.url(), words).exits(69, "does not have the DLOCK module");
     }
 }
@@ -165,7 +165,7 @@ fn a_server_that_is_down_or_frozen_is_unavailable() {
     server.freeze();
     let impatient = url(server.port(), "?timeout=100ms");
     fails(lock_at(&impatient).acquire(), ErrorKind::Unavailable, "did not answer");
-    for words in ["run job -- true", "status", "watch"] {
+    for words in ["run job -- true", "status", "watch", "log", "doctor"] {
         Process::run(&impatient, words).exits(69, "did not answer");
     }
     server.kill();
@@ -224,6 +224,11 @@ fn the_command_never_prints_a_password() {
         (format!("status --url {good}/x"), 64),
         (format!("status --url {good} --url {good}"), 64),
         (format!("status --url {bad}"), 69),
+        (format!("log --url {bad}"), 69),
+        (format!("doctor --json --url {bad}"), 69),
+        (format!("run -w {good} job true"), 64),
+        (format!("run --verbose job {good}"), 127),
+        (format!("run --limit 0 --also {good} job true"), 1),
         (format!("run --limit 0 {good} -- true"), 1),
         (format!("run job -- {good}"), 127),
     ] {

@@ -51,3 +51,14 @@ fn waiters_with_no_channel_are_served_in_order() {
     let server = first_release();
     serves_in_order(&server, &server.url().replace("//", "//worker:secret@"));
 }
+
+#[test]
+#[ignore = "`make test-release` builds the module that it needs"]
+fn status_works_and_the_newer_views_say_why_they_do_not() {
+    let server = first_release();
+    occupy(&server);
+    assert_eq!(rows(&Process::run(&server.url(), "status").exits(0, ""))[0][2], "rival");
+    for words in ["status --waiting", "log", "doctor"] {
+        Process::run(&server.url(), words).exits(69, "too old");
+    }
+}

@@ -16,7 +16,13 @@ fn generated(what: &str) -> String {
 fn one_man_page_has_every_subcommand_and_its_flags() {
     let page = generated("man").replace("\\-", "-");
     assert_eq!(page.matches(".TH ").count(), 1);
-    for (name, flag) in [("RUN", "--min-hold"), ("STATUS", "--json"), ("WATCH", "--json")] {
+    for (name, flag) in [
+        ("RUN", "--min-hold"),
+        ("STATUS", "--waiting"),
+        ("WATCH", "--json"),
+        ("LOG", "--kind"),
+        ("DOCTOR", "--json"),
+    ] {
         let section = page.split(".SH ").find(|text| text.starts_with(&format!("\"DLOCK {name}")));
         assert!(section.unwrap().contains(flag), "{name}");
     }

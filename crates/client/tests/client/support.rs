@@ -128,6 +128,17 @@ pub fn dlock(url: &str, words: &str) -> Command {
     command
 }
 
+/// The cells of a table, without its headings.
+pub fn rows(table: &str) -> Vec<Vec<&str>> {
+    table.lines().skip(1).map(|row| row.split_whitespace().collect()).collect()
+}
+
+#[track_caller]
+pub fn parse(line: &str) -> serde_json::Value {
+    assert!(line.trim_end().bytes().all(|byte| matches!(byte, b' '..=b'~')), "{line:?}");
+    serde_json::from_str(line).unwrap()
+}
+
 /// `dlock run` on [`KEY`], with a shell script for its command.
 pub fn script(url: &str, options: &str, script: &str) -> Process {
     Process::start(dlock(url, &format!("run {options} {KEY} -- sh -c")).arg(script))

@@ -16,11 +16,6 @@ fn status(server: &Server, words: &str) -> String {
     Process::run(&server.url(), &format!("status {words}")).exits(0, "")
 }
 
-fn parse(line: &str) -> Value {
-    assert!(line.trim_end().bytes().all(|byte| matches!(byte, b' '..=b'~')), "{line:?}");
-    serde_json::from_str(line).unwrap()
-}
-
 fn watching(server: &Server, words: &str) -> Process {
     let watch = Process::run(&server.url(), &format!("watch {words}"));
     watch.await_text("err", "watching");

@@ -1,0 +1,71 @@
+//! `dlock log`: the latest incidents of every primary.
+
+use super::args::Log;
+use super::exit::Exit;
+use super::ffi::fits;
+use super::inspector::{Answers, Inspector};
+use super::output::{json_line, print};
+use super::reply::{self, bytes, number, text};
+use super::table::{Table, time};
+use crate::error::Result;
+use crate::net::Fields;
+use crate::settings::Address;
+use redis::cmd;
+use serde_json::json;
+use std::cmp::Reverse;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, UNIX_EPOCH};
+
+struct Incident {
+    server: String,
+    fields: Fields,
+}
+
+pub fn log(args: &Log) -> std::result::Result<(), Exit> {
+    let answers = Answers::gather(&args.view.servers, |servers, node| ask(servers, node, args))?;
+    let mut incidents: Vec<_> = answers.found.iter().flatten().collect();
+    incidents.sort_by_key(|incident| Reverse(number(&incident.fields, "time")));
+    incidents.truncate(args.count);
+    if args.view.json {
+        let to_json = |Incident { server, fields }: &Incident| {
+            let mut object = reply::to_json(fields);
+            object["server"] = json!(server);
+            object
+        };
+        print(json_line(&incidents.into_iter().map(to_json).collect()))?;
+    } else {
+        print(table(&incidents, answers.has_several_servers()).finish())?;
+    }
+    answers.require_all()
+}
+
+fn ask(servers: &Inspector, node: &Address, args: &Log) -> Result<Vec<Incident>> {
+    let all: Vec<Fields> = servers.ask_module(node, cmd("DLOCK.LOG").arg(("GET", -1)))?;
+    let is_wanted = |fields: &Fields| {
+        let kind = text(fields, "kind");
+        let is_on_a_wanted_key = number(fields, "db") as i64 == servers.database
+            && fits(args.view.pattern.as_bytes(), &bytes(fields, "key"));
+        // A grace concerns every key.
+        (is_on_a_wanted_key || kind == "grace")
+            && (args.kinds.is_empty() || args.kinds.contains(&kind))
+    };
+    let wanted = all.into_iter().filter(is_wanted);
+    Ok(wanted.map(|fields| Incident { server: node.to_string(), fields }).collect())
+}
+
+fn table(incidents: &[&Incident], names_servers: bool) -> Table {
+    let mut table = Table::new("TIME KIND KEY OWNER FOR DETAIL", names_servers);
+    for Incident { server, fields } in incidents {
+        let moment = UNIX_EPOCH + Duration::from_millis(number(fields, "time"));
+        let cells = [
+            humantime::format_rfc3339_millis(moment).to_string(),
+            text(fields, "kind"),
+            text(fields, "key"),
+            text(fields, "owner"),
+            time(number(fields, "ms")),
+            text(fields, "detail"),
+        ];
+        table.row(cells, server);
+    }
+    table
+}
