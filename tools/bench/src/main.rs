@@ -1,5 +1,6 @@
 //! The program behind `make bench`. docs/performance.md has the method.
 
+mod callgrind;
 mod load;
 mod locks;
 mod report;

@@ -10,7 +10,7 @@ fn bench(args: &str) -> Output {
 
 #[test]
 fn a_quick_run_judges_the_targets_of_its_sections() {
-    // Every section but the one that needs valgrind.
+    // Every section but those that need valgrind.
     let output = bench(
         "--quick Pipelined unpipelined hot memory lateness stall growth keys crowds renewal \
          churn background",

@@ -1,59 +1,30 @@
-//! Instructions for a pair: the one measure of speed that a busy machine does not disturb.
+//! Instructions for a pair.
 
 use super::{Plan, Results};
+use crate::callgrind::{self, Counter};
 use crate::load::bulk;
 use crate::load::pairs::{PIPELINE, Pairs};
 use crate::locks::{Kind, Lock};
 use crate::report::{Findings, Table, Target};
-use crate::setup::{self, Setup, Stage};
+use crate::setup::{Setup, Stage};
 use crate::stats::{Series, number};
-use dlock_harness::{Builder, Conn};
 use std::fs;
 
 const PAIRS: usize = 10 * PIPELINE;
 
-/// `ECHO` makes callgrind write out and reset its counts, so start-up is not among them.
-/// Nor is the cron: it goes by the clock, so its share would grow with callgrind's slowness.
-fn under_callgrind() -> Builder {
-    setup::plain().config("hz 1").wrapper(&[
-        "valgrind",
-        "--tool=callgrind",
-        "--vgdb=no",
-        "--dump-before=echoCommand",
-        "--toggle-collect=serverCron",
-        "--collect-atstart=yes",
-        "--callgrind-out-file=callgrind.%p",
-    ])
-}
-
-/// Ends a stretch of counting, and returns its profile.
-fn take_profile(lock: &Lock, conn: &mut Conn, dumps: &mut usize) -> String {
-    conn.call("ECHO dump");
-    *dumps += 1;
-    let path = lock.server.dir().join(format!("callgrind.{}.{dumps}", lock.server.pid()));
-    fs::read_to_string(path).expect("callgrind's profile, which needs the symbol echoCommand")
-}
-
-fn total(profile: &str) -> f64 {
-    let total = profile.lines().find_map(|line| line.strip_prefix("totals:")?.trim().parse().ok());
-    total.expect("a total in callgrind's profile")
-}
-
 /// The instructions for a pair in each round, and the last profile of DLOCK.
 fn count(plan: &Plan, locks: &[Lock]) -> (Results<f64>, String) {
-    let (mut conn, mut dumps) = (locks[0].server.conn(), 0);
+    let mut counter = Counter::new(locks[0].server);
     let mut dlock_profile = String::new();
     // Lets the server finish the rehashing that the resident locks began.
     Pairs::connect(&locks[0], 1, PIPELINE).run(PAIRS);
     let results = Results::measure(plan.slow_rounds, locks, |lock| {
         let mut pairs = Pairs::connect(lock, 1, PIPELINE);
         pairs.run(PIPELINE);
-        take_profile(lock, &mut conn, &mut dumps);
-        pairs.run(PAIRS);
-        let profile = take_profile(lock, &mut conn, &mut dumps);
-        let each = total(&profile) / PAIRS as f64;
+        let profile = counter.profile(|| pairs.run(PAIRS));
+        let each = profile.total() / PAIRS as f64;
         if lock.kind == Kind::Dlock {
-            dlock_profile = profile;
+            dlock_profile = profile.0;
         }
         each
     });
@@ -62,7 +33,7 @@ fn count(plan: &Plan, locks: &[Lock]) -> (Results<f64>, String) {
 
 /// Shows whether loading the module makes the baseline dearer, which would flatter the ratios.
 fn floor_without_module(plan: &Plan) -> Series {
-    let server = under_callgrind().without_module().start();
+    let server = callgrind::builder().without_module().start();
     let lock = Lock::new(Kind::SetDel, &server);
     bulk::acquire(&lock, bulk::lasting(0..Stage::RESIDENTS));
     count(plan, &[lock]).0.series(Kind::SetDel, |each| *each)
@@ -70,7 +41,7 @@ fn floor_without_module(plan: &Plan) -> Series {
 
 pub fn run(plan: &Plan) -> Findings {
     let by_setup = Setup::ALL.map(|setup| {
-        let stage = Stage::start(under_callgrind(), setup);
+        let stage = Stage::start(callgrind::builder(), setup);
         let (results, profile) = count(plan, &stage.locks());
         if setup == Setup::Replica {
             fs::write(&plan.profile, profile).expect("keeping the profile");

@@ -8,6 +8,7 @@ mod hot;
 mod instructions;
 mod keys;
 mod lateness;
+mod log;
 mod memory;
 mod pairs;
 mod renewal;
@@ -48,6 +49,8 @@ pub enum Section {
     Churn,
     /// The timer's CPU in a cluster that is down, and after a lock is renamed
     Background,
+    /// Instructions that the log of incidents adds
+    Log,
 }
 
 impl Section {
@@ -70,6 +73,7 @@ impl Section {
             Self::Renewal => renewal::run(plan),
             Self::Churn => churn::run(plan),
             Self::Background => background::run(plan),
+            Self::Log => log::run(plan),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Plan, Results, holder_name};
 use crate::load::bulk;
-use crate::locks::{Claim, Kind, Lock};
+use crate::locks::{Kind, Lock};
 use crate::report::{Findings, Table, Target};
 use crate::setup;
 use crate::stats::number;
@@ -41,20 +41,6 @@ fn probe(wire: &mut Wire, done: impl Fn(Answer, Duration) -> bool) -> f64 {
     }
 }
 
-/// Takes locks whose leases all end at the moment returned, which is still to come.
-fn acquire_with_one_end(lock: &Lock, count: usize, mut time_to_fill: Duration) -> Instant {
-    loop {
-        let end = Instant::now() + time_to_fill;
-        let lease_ms = || ((end - Instant::now()).as_millis() as u64).max(1);
-        bulk::acquire(lock, (0..count).map(|id| Claim::new(id, lease_ms())));
-        if Instant::now() < end {
-            return end;
-        }
-        lock.server.conn().ok("FLUSHALL SYNC");
-        time_to_fill *= 2;
-    }
-}
-
 fn measure(plan: &Plan, lock: &Lock) -> Round {
     let (mut wire, mut conn) = (lock.connect(), lock.server.conn());
     let start = Instant::now();
@@ -66,7 +52,7 @@ fn measure(plan: &Plan, lock: &Lock) -> Round {
     let flush_ms = command_ms.max(probe(&mut wire, |_, passed| passed > plan.millis(1_500)));
     wait_until("the flush to end", || conn.info_int("memory", "lazyfree_pending_objects") == 0);
 
-    let end = acquire_with_one_end(lock, plan.locks, time_to_fill);
+    let end = bulk::acquire_with_one_end(lock, plan.locks, time_to_fill);
     let expiry_ms = probe(&mut wire, |keys, _| keys == Answer::Int(0));
     Round { idle_ms, flush_ms, expiry_ms, all_gone_s: end.elapsed().as_secs_f64() }
 }
