@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the checks in scripts/dist-tests on the packages in TARGET/dist: all, or those that are named.
-# Each gets a new Debian in a folder and a network of its own, so this machine stays as it was.
+# Each has a folder and a network of its own, so the servers of this machine are left alone.
 set -euo pipefail
 TARGET=$(realpath "${1:?usage: $0 TARGET [CHECK...]}")
 checks=("${@:2}")
@@ -11,8 +11,10 @@ if [ "$(id -u):$(uname -m)" != 0:x86_64 ]; then
   echo "These checks need root on an x86-64 machine." >&2
   exit 1
 fi
-scripts/setup.sh mmdebstrap buildah server redis-cli partitions
-command -v qemu-aarch64-static >/dev/null || scripts/setup.sh qemu-user-static
+scripts/setup.sh mmdebstrap buildah cpio server redis-cli partitions
+command -v qemu-system-aarch64 >/dev/null || scripts/setup.sh qemu-system-arm
+command -v qemu-system-x86_64 >/dev/null || scripts/setup.sh qemu-system-x86
+command -v mkfs.ext4 >/dev/null || scripts/setup.sh e2fsprogs
 
 export TARGET CACHE=$TARGET/cross/test
 mkdir -p "$CACHE"
@@ -25,7 +27,9 @@ debian() {
   mv "$CACHE/$1.new.tar" "$CACHE/$1.tar"
 }
 debian debian --variant=apt --include=redis-server
-debian arm64 --variant=extract --architectures=arm64 --include=redis-server,libgcc-s1
+debian bootable --variant=apt --include=redis-server,systemd-sysv,udev,linux-image-cloud-amd64
+debian arm64 --variant=extract --architectures=arm64 \
+  --include=redis-server,libgcc-s1,busybox,linux-image-cloud-arm64
 if [ ! -d "$CACHE/compose" ]; then
   micromamba create --quiet --yes --prefix "$CACHE/compose" --override-channels \
     --channel conda-forge docker-compose

@@ -1,24 +1,17 @@
 # shellcheck shell=bash
-# The arm64 module serves a lock under qemu, on Debian's arm64 redis-server.
+# Runs arm64-guest.sh in an arm64 virtual machine with no network. qemu-user is not enough: it adds
+# a thread to each process, and `dlock run` refuses to fork beside a thread.
 . scripts/dist-tests/support.sh
 
 new_root arm64
-unpack aarch64
-dpkg-deb --extract "$TARGET"/dist/dlock_*_arm64.deb "$WORK/deb"
+unpack aarch64 "$WORK/root/dlock"
+install -m 755 scripts/dist-tests/arm64-guest.sh "$WORK/root/init"
 cd "$WORK"
-cmp dlock deb/usr/bin/dlock
-cmp libdlock.so deb/usr/lib/dlock/libdlock.so
+dpkg-deb --extract "$TARGET"/dist/dlock_*_arm64.deb deb
+cmp root/dlock/dlock deb/usr/bin/dlock
+cmp root/dlock/libdlock.so deb/usr/lib/dlock/libdlock.so
 
-qemu=(qemu-aarch64-static -L "$WORK/root")
-# Under qemu, Redis's test for a bug in arm64 kernels says nothing about a real kernel.
-"${qemu[@]}" root/usr/bin/redis-server redis.conf --ignore-warnings ARM64-COW-BUG >log &
-# `dlock run` refuses to fork beside the thread that qemu adds, so the x86-64 command takes the lock.
-serves "$TARGET/cross/x86_64-unknown-linux-gnu/release/dlock"
-
-says '^[0-9]{16}$' redis-cli DLOCK.ACQUIRE report alice 600000
-stop_server
-wait
-"${qemu[@]}" root/usr/bin/redis-server redis.conf --ignore-warnings ARM64-COW-BUG >log &
-wait_until is_up
-says alice "${qemu[@]}" ./dlock status report
-says '^$' redis-cli DLOCK.ACQUIRE report bob 1000
+mv root/boot/vmlinuz-* kernel
+(cd root && find . -path '*/lib/modules' -prune -o -print | cpio --quiet -o -H newc) >initrd
+boot qemu-system-aarch64 -machine virt -cpu cortex-a72 -kernel kernel -initrd initrd \
+  -append 'console=ttyAMA0 quiet panic=-1'

@@ -2,7 +2,7 @@
 # With the glibc that they were built against, the command runs and the module finds its symbols.
 . scripts/dist-tests/support.sh
 
-unpack x86_64
+unpack x86_64 "$WORK"
 cd "$WORK"
 old=$TARGET/cross/tools/x86_64-conda-linux-gnu/sysroot/lib64
 loader=("$old/ld-linux-x86-64.so.2" --library-path "$old:$TARGET/cross/tools/lib")

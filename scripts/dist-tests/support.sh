@@ -44,14 +44,21 @@ serves() {
   says 'dlock_releases:1[^0-9]' redis-cli INFO dlock
 }
 
-# Usage: unpack CPU. Unpacks that tarball in WORK.
+# Usage: unpack CPU FOLDER
 unpack() {
-  tar -xzf "$TARGET"/dist/dlock-*-linux-"$1".tar.gz -C "$WORK" --strip-components 1
-  (cd "$WORK" && sha256sum --quiet -c SHA256SUMS)
+  mkdir -p "$2"
+  tar -xzf "$TARGET"/dist/dlock-*-linux-"$1".tar.gz -C "$2" --strip-components 1
+  (cd "$2" && sha256sum --quiet -c SHA256SUMS)
 }
 
 # Usage: new_root NAME. Unpacks that Debian in WORK/root.
 new_root() {
   mkdir "$WORK/root"
   tar -xf "$CACHE/$1.tar" -C "$WORK/root"
+}
+
+# Usage: boot QEMU OPTION...   Runs a virtual machine, whose script must report that it passed.
+boot() {
+  timeout 600 "$@" -m 1G -nic none -display none -serial "file:$WORK/console" -no-reboot || true
+  grep -q '^All checks passed' "$WORK/console" || fail "the machine printed: $(cat "$WORK/console")"
 }
