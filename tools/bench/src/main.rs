@@ -1,6 +1,7 @@
 //! The program behind `make bench`. docs/performance.md has the method.
 
 mod callgrind;
+mod delay;
 mod load;
 mod locks;
 mod report;

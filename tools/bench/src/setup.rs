@@ -11,6 +11,14 @@ pub fn plain() -> Builder {
     Server::builder().config("notify-keyspace-events \"\"")
 }
 
+/// A rewrite would fall into one contender's turn.
+const AOF: &str = "appendonly yes\nappendfsync everysec\nauto-aof-rewrite-percentage 0";
+
+/// As people run it: with an AOF, and an event when a lock is free. Give it a replica too.
+pub fn deployed() -> Builder {
+    Server::builder().config(AOF).config("dlock.events free")
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Setup {
     Plain,
@@ -45,7 +53,7 @@ impl Stage {
     pub fn start(builder: Builder, setup: Setup) -> Self {
         let config = match setup {
             Setup::Plain | Setup::Replica => "",
-            Setup::Aof => "appendonly yes\nappendfsync everysec\nauto-aof-rewrite-percentage 0",
+            Setup::Aof => AOF,
             Setup::Notifications => "notify-keyspace-events KEd",
         };
         let server = builder.config(config).start();

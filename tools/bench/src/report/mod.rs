@@ -8,6 +8,7 @@ pub use plot::Plot;
 use crate::stats::Series;
 
 /// What one section found.
+#[derive(Default)]
 pub struct Findings {
     pub tables: Vec<Table>,
     pub targets: Vec<Target>,

@@ -1,6 +1,5 @@
 //! Labelled bars from zero, as SVG.
 
-use crate::locks::Kind;
 use crate::stats::number;
 
 const WIDTH: usize = 640;
@@ -11,7 +10,7 @@ const LONGEST_BAR: f64 = 390.0;
 
 enum Row {
     Group(String),
-    Bar(Kind, f64),
+    Bar(&'static str, f64),
 }
 
 pub struct Plot {
@@ -30,8 +29,9 @@ impl Plot {
         self.rows.push(Row::Group(heading));
     }
 
-    pub fn bar(&mut self, kind: Kind, value: f64) {
-        self.rows.push(Row::Bar(kind, value));
+    /// A name that starts with DLOCK gets the strong colour.
+    pub fn bar(&mut self, name: &'static str, value: f64) {
+        self.rows.push(Row::Bar(name, value));
     }
 
     /// It has a background of its own, so it reads the same on light and dark pages.
@@ -55,17 +55,17 @@ impl Plot {
                 Row::Group(heading) => {
                     format!(r#"<text x="{MARGIN}" y="{y}" font-weight="bold">{heading}</text>"#)
                 }
-                Row::Bar(kind, value) => self.bar_svg(*kind, *value, value / largest, y),
+                Row::Bar(name, value) => self.bar_svg(name, *value, value / largest, y),
             };
             svg.push('\n');
         }
         svg + "</svg>\n"
     }
 
-    fn bar_svg(&self, kind: Kind, value: f64, share: f64, y: usize) -> String {
+    fn bar_svg(&self, name: &str, value: f64, share: f64, y: usize) -> String {
         let length = (share * LONGEST_BAR).max(1.0);
-        let colour = if kind.is_dlock() { "#0969da" } else { "#8c959f" };
-        let (name, value) = (kind.name(), number(value, self.decimals));
+        let colour = if name.starts_with("DLOCK") { "#0969da" } else { "#8c959f" };
+        let value = number(value, self.decimals);
         let (name_end, top, value_start) = (BAR_START - 8.0, y - 13, BAR_START + length + 6.0);
         format!(
             r#"<text x="{name_end}" y="{y}" text-anchor="end">{name}</text>

@@ -78,7 +78,7 @@ pub fn run(plan: &Plan) -> Findings {
             if kind == KINDS[0] {
                 plot.group(format!("{size} contenders"));
             }
-            plot.bar(kind, series(value).median());
+            plot.bar(kind.name(), series(value).median());
         }
     }
 

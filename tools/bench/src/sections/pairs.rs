@@ -71,7 +71,7 @@ pub fn pipelined(plan: &Plan) -> Findings {
             format!("{} · {}", number(results.series(kind, cpu).median(), 2), ratio.show(2))
         });
         by_setup.row(kind.name(), cells);
-        plot.bar(kind, plain.series(kind, cpu).median());
+        plot.bar(kind.name(), plain.series(kind, cpu).median());
     }
 
     let target = |base: Kind, limit| {
