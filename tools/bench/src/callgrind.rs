@@ -1,13 +1,12 @@
 //! Counting a server's instructions: the one measure of speed that a busy machine does not disturb.
 
-use crate::setup;
 use dlock_harness::{Builder, Conn, Server};
 use std::fs;
 
 /// `ECHO` makes callgrind write out and reset its counts, so start-up is not among them.
 /// Nor is the cron: it goes by the clock, so its share would grow with callgrind's slowness.
-pub fn builder() -> Builder {
-    setup::plain().config("hz 1").wrapper(&[
+pub fn around(builder: Builder) -> Builder {
+    builder.config("hz 1").wrapper(&[
         "valgrind",
         "--tool=callgrind",
         "--vgdb=no",

@@ -82,9 +82,9 @@ impl Stage {
 }
 
 /// Until the server ends. With nobody subscribed, Redis 8 skips the work of an event.
-fn subscribe_and_discard(server: &Server) {
+pub fn subscribe_and_discard(server: &Server) {
     let mut wire = Wire::open(server.port());
-    wire.push(&[b"SUBSCRIBE", b"__keyevent@0__:dlock.free"]);
+    wire.push(&[b"SUBSCRIBE", b"__keyevent@0__:dlock.free", b"free"]);
     wire.round_trip();
     thread::spawn(move || io::copy(&mut wire.stream, &mut io::sink()));
 }

@@ -20,7 +20,12 @@ pub struct Pairs<'a> {
 
 impl<'a> Pairs<'a> {
     pub fn connect(lock: &'a Lock, connections: usize, depth: usize) -> Self {
-        Self { lock, wires: (0..connections).map(|_| lock.connect()).collect(), depth }
+        Self::through(lock.server.port(), lock, connections, depth)
+    }
+
+    /// `port` leads to the lock's server.
+    pub fn through(port: u16, lock: &'a Lock, connections: usize, depth: usize) -> Self {
+        Self { lock, wires: (0..connections).map(|_| Wire::open(port)).collect(), depth }
     }
 
     /// Each connection acquires `depth` new keys in one write, and releases them in the next.

@@ -45,11 +45,13 @@ pub enum Kind {
     SetDelex,
     SetDelifeq,
     SetScript,
+    /// The same, and its release tells subscribers.
+    SetPublish,
     RedissonStyle,
 }
 
 impl Kind {
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Dlock => "DLOCK",
             Self::DlockResendSafe => "DLOCK, resend-safe",
@@ -57,6 +59,7 @@ impl Kind {
             Self::SetDelex => "SET + DELEX",
             Self::SetDelifeq => "SET + DELIFEQ",
             Self::SetScript => "SET + Lua",
+            Self::SetPublish => "SET + Lua, publishing",
             Self::RedissonStyle => "Redisson-style",
         }
     }
@@ -87,6 +90,7 @@ impl<'a> Lock<'a> {
     pub fn new(kind: Kind, server: &'a Server) -> Self {
         let scripts: &[&[u8]] = match kind {
             Kind::SetScript => &[include_bytes!("compare_and_delete.lua")],
+            Kind::SetPublish => &[include_bytes!("publishing_release.lua")],
             Kind::RedissonStyle => {
                 &[include_bytes!("hash_acquire.lua"), include_bytes!("hash_release.lua")]
             }
@@ -140,7 +144,9 @@ impl<'a> Lock<'a> {
             Kind::SetDel => wire.push(&[b"DEL", key]),
             Kind::SetDelex => wire.push(&[b"DELEX", key, b"IFEQ", owner]),
             Kind::SetDelifeq => wire.push(&[b"DELIFEQ", key, owner]),
-            Kind::SetScript => wire.push(&[b"EVALSHA", &self.script_hashes[0], b"1", key, owner]),
+            Kind::SetScript | Kind::SetPublish => {
+                wire.push(&[b"EVALSHA", &self.script_hashes[0], b"1", key, owner])
+            }
             Kind::RedissonStyle => {
                 let lease = buffer.format(claim.lease_ms).as_bytes();
                 wire.push(&[b"EVALSHA", &self.script_hashes[1], b"1", key, owner, lease]);

@@ -19,7 +19,7 @@ fn release(lock: &Lock, claim: &Claim, grant: Answer) -> bool {
 
 fn for_every_kind(check: impl Fn(&Lock, Claim)) {
     let server = Server::start();
-    for (id, kind) in Kind::all_on(&server).into_iter().enumerate() {
+    for (id, kind) in Kind::all_on(&server).into_iter().chain([Kind::SetPublish]).enumerate() {
         eprintln!("{kind:?}");
         check(&Lock::new(kind, &server), Claim::new(id, LONG_LEASE_MS));
     }

@@ -6,7 +6,7 @@ use crate::load::bulk;
 use crate::load::pairs::{PIPELINE, Pairs};
 use crate::locks::{Kind, Lock};
 use crate::report::{Findings, Table, Target};
-use crate::setup::{Setup, Stage};
+use crate::setup::{self, Setup, Stage};
 use crate::stats::{Series, number};
 use std::fs;
 
@@ -33,7 +33,7 @@ fn count(plan: &Plan, locks: &[Lock]) -> (Results<f64>, String) {
 
 /// Shows whether loading the module makes the baseline dearer, which would flatter the ratios.
 fn floor_without_module(plan: &Plan) -> Series {
-    let server = callgrind::builder().without_module().start();
+    let server = callgrind::around(setup::plain()).without_module().start();
     let lock = Lock::new(Kind::SetDel, &server);
     bulk::acquire(&lock, bulk::lasting(0..Stage::RESIDENTS));
     count(plan, &[lock]).0.series(Kind::SetDel, |each| *each)
@@ -41,7 +41,7 @@ fn floor_without_module(plan: &Plan) -> Series {
 
 pub fn run(plan: &Plan) -> Findings {
     let by_setup = Setup::ALL.map(|setup| {
-        let stage = Stage::start(callgrind::builder(), setup);
+        let stage = Stage::start(callgrind::around(setup::plain()), setup);
         let (results, profile) = count(plan, &stage.locks());
         if setup == Setup::Replica {
             fs::write(&plan.profile, profile).expect("keeping the profile");

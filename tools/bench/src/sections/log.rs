@@ -6,7 +6,7 @@ use crate::load::bulk;
 use crate::load::pairs::{PIPELINE, Pairs};
 use crate::locks::{Kind, Lock};
 use crate::report::{Findings, Table, Target};
-use crate::setup::{Setup, Stage};
+use crate::setup::{self, Setup, Stage};
 use crate::stats::{Series, interleave};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ const PAIRS: usize = 40 * PIPELINE;
 const POLL: Duration = Duration::from_millis(200);
 
 pub fn run(plan: &Plan) -> Findings {
-    let stage = Stage::start(callgrind::builder(), Setup::Plain);
+    let stage = Stage::start(callgrind::around(setup::plain()), Setup::Plain);
     let lock = Lock::new(Kind::Dlock, &stage.server);
     let (mut conn, mut counter) = (stage.server.conn(), Counter::new(&stage.server));
     let (mut pairs, leases) = (Pairs::connect(&lock, 1, PIPELINE), plan.count(10_000));

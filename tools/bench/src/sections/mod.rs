@@ -2,7 +2,9 @@
 
 mod background;
 mod churn;
+mod confirmed;
 mod crowds;
+mod deployed;
 mod growth;
 mod hot;
 mod instructions;
@@ -23,6 +25,10 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Section {
+    /// Server CPU for a pair with a replica, an AOF and an event, against a Lua lock
+    Deployed,
+    /// Confirmed holds against unconfirmed ones
+    Confirmed,
     /// Instructions for a pair, counted by callgrind
     Instructions,
     /// Server CPU for a pipelined pair, also with a replica, AOF and notifications
@@ -60,6 +66,8 @@ impl Section {
 
     pub fn run(self, plan: &Plan) -> Findings {
         match self {
+            Self::Deployed => deployed::run(plan),
+            Self::Confirmed => confirmed::run(plan),
             Self::Instructions => instructions::run(plan),
             Self::Pipelined => pairs::pipelined(plan),
             Self::Unpipelined => pairs::unpipelined(plan),
