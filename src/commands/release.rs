@@ -13,8 +13,11 @@ impl Command for Release {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let request = request::release(call.after_key())?;
+        let mut request = request::release(call.after_key())?;
         let flags = call.context.flags();
+        // To write the four words of these options to an AOF costs more than to make a record.
+        request.prefers_record =
+            flags.has_aof() && request.claim.token.and(request.depth).is_some();
         let is_replay = Source::of(call.context, flags) != Source::Client;
         if !is_replay {
             require_primary(flags)?;

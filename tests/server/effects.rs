@@ -109,3 +109,24 @@ fn grants_of_several_keys_survive_kill_9_with_the_default_user_off() {
     server.restart();
     log_in(&server).expect("DLOCK.MRENEW 6 u v w x y z b 700000 => 700000");
 }
+
+#[test]
+fn a_resend_safe_release_is_one_short_record_in_the_aof() {
+    let mut server = Server::builder().config(aof::ALWAYS).start();
+    let replica = Server::builder().start_replica_of(server.port());
+    let mut conn = server.conn();
+    conn.expect("DLOCK.ACQUIRE shared b 600000 SHARED");
+    for (key, mode) in [("k", ""), ("shared", "SHARED")] {
+        let token = conn.token(&format!("DLOCK.ACQUIRE {key} a 600000 {mode}"));
+        let before = aof::names(&server).len();
+        let release = format!("DLOCK.RELEASE {key} a TOKEN {token} DEPTH 0 => 0");
+        conn.expect(&format!("{release}\n{release}"));
+        assert_eq!(aof::names(&server).split_off(before), ["DLOCK.APPLY"]);
+    }
+    replica.catch_up_with(&server);
+    server.restart();
+    for mut conn in [server.conn(), replica.conn()] {
+        conn.expect_lock("k", &[], &[]);
+        conn.expect_lock("shared", &["b"], &[]);
+    }
+}

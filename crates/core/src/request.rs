@@ -70,6 +70,8 @@ pub struct Renew<'a> {
 pub struct Release<'a> {
     pub claim: Claim<'a>,
     pub depth: Option<u32>,
+    /// Replicate a record, even if the command as it was sent would do.
+    pub prefers_record: bool,
 }
 
 type Parsed<T> = Result<T, Refusal>;
@@ -170,7 +172,7 @@ pub fn renew<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Renew<'a>> {
 #[inline(always)]
 pub fn release<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Release<'a>> {
     let mut args = Args::new(args);
-    let mut request = Release { claim: args.claim()?, depth: None };
+    let mut request = Release { claim: args.claim()?, depth: None, prefers_record: false };
     while let Some(option) = args.option(&["TOKEN", "DEPTH"])? {
         match option {
             "TOKEN" => request.claim.token = Some(args.token()?),

@@ -22,10 +22,14 @@ impl Transaction<'_, '_> {
         };
         let depth = step(hold.depth, hold.depth - 1, request.depth)?;
         if depth == 0 && hold.minimum == 0 && self.is_settled(key) {
-            // Nothing else will change, so the command says all that there is to say.
             self.announce_override(key);
-            self.apply(key, Change::End { owner });
-            self.keys[key].verbatim = true;
+            if request.prefers_record {
+                self.commit(key, Change::End { owner });
+            } else {
+                // Nothing else will change, so the command says all that there is to say.
+                self.apply(key, Change::End { owner });
+                self.keys[key].verbatim = true;
+            }
             self.note_end(key, owner, hold, Event::Released);
             self.remember(key, request);
         } else if self.leave(key, request, hold, depth) {

@@ -17,16 +17,22 @@ struct Contender {
     name: &'static str,
     kind: Kind,
     events: &'static str,
+    /// `KEd` sends each event on two channels, and `Ed` on one, as the Lua lock does.
+    channels: &'static str,
 }
 
-const CONTENDERS: [Contender; 3] = [
-    Contender { name: "DLOCK, one event", kind: Kind::DlockResendSafe, events: "free" },
-    Contender {
-        name: "DLOCK, all events",
-        kind: Kind::DlockResendSafe,
-        events: "acquired,released,expired,free",
-    },
-    Contender { name: Kind::SetPublish.name(), kind: Kind::SetPublish, events: "free" },
+const fn dlock(name: &'static str, events: &'static str, channels: &'static str) -> Contender {
+    Contender { name, kind: Kind::DlockResendSafe, events, channels }
+}
+
+const ALL_EVENTS: &str = "acquired,released,expired,free";
+const RIVAL: usize = 4;
+const CONTENDERS: [Contender; 5] = [
+    dlock("DLOCK, free, KEd", "free", "KEd"),
+    dlock("DLOCK, all events, KEd", ALL_EVENTS, "KEd"),
+    dlock("DLOCK, free, Ed", "free", "Ed"),
+    dlock("DLOCK, all events, Ed", ALL_EVENTS, "Ed"),
+    Contender { kind: Kind::SetPublish, ..dlock(Kind::SetPublish.name(), "free", "Ed") },
 ];
 
 fn start(builder: Builder) -> Stage {
@@ -43,7 +49,9 @@ fn measure(
     mut measure: impl FnMut(&Contender, &mut Pairs<'_>) -> f64,
 ) -> Vec<Series> {
     let results = interleave(rounds, &CONTENDERS, |contender| {
-        stage.server.conn().ok(&format!("CONFIG SET dlock.events {}", contender.events));
+        let Contender { events, channels, .. } = contender;
+        let settings = format!("dlock.events {events} notify-keyspace-events {channels}");
+        stage.server.conn().ok(&format!("CONFIG SET {settings}"));
         let lock = Lock::new(contender.kind, &stage.server);
         let mut pairs = Pairs::connect(&lock, connections, depth);
         pairs.run(connections * depth);
@@ -83,7 +91,7 @@ pub fn run(plan: &Plan) -> Findings {
     for (index, contender) in CONTENDERS.iter().enumerate() {
         let cells =
             [(&pipelined, 2), (&unpipelined, 1), (&instructions, 0)].map(|(all, digits)| {
-                let ratio = all[index].over(&all[2]).median();
+                let ratio = all[index].over(&all[RIVAL]).median();
                 format!("{} · {}", number(all[index].median(), digits), number(ratio, 2))
             });
         table.row(contender.name, cells);
@@ -92,7 +100,7 @@ pub fn run(plan: &Plan) -> Findings {
     let targets =
         [(0, "`dlock.events free`", 0.7), (1, "all events", 0.9)].map(|(index, events, limit)| {
             let measure = format!("CPU for a deployed pair with {events}, times a Lua lock");
-            Target::at_most(&measure, limit, &pipelined[index].over(&pipelined[2]), 2)
+            Target::at_most(&measure, limit, &pipelined[index].over(&pipelined[RIVAL]), 2)
         });
     Findings { tables: vec![table], targets: targets.into(), plots: vec![plot] }
 }
