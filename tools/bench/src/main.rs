@@ -12,7 +12,7 @@ mod wire;
 
 use clap::{Parser, ValueEnum};
 use dlock_harness::{Flavor, project_root};
-use report::{Target, page};
+use report::{Plot, Target, page};
 use sections::{Plan, Section};
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 use std::{fs, io};
 
-/// Measures DLOCK beside other Redis locks, on servers that it starts. REDIS_SERVER picks the binary.
+/// Measures DLOCK beside other locks, on servers that it starts. REDIS_SERVER picks the binary.
 /// Tables go to standard output as Markdown, and progress to standard error.
 #[derive(Parser)]
 struct Args {
@@ -33,7 +33,7 @@ struct Args {
     /// Where the plots and callgrind's profile go [default: target/bench]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Rewrite this server's tables in docs/performance.md, and its plots in docs/plots
+    /// Rewrite the tables and plots that docs/performance.md has for this server
     #[arg(long, conflicts_with = "quick")]
     docs: bool,
 }
@@ -67,6 +67,17 @@ impl Output {
         }
         Ok(())
     }
+
+    fn draw(&self, plot: &Plot, out: &Path) -> Result<(), Box<dyn Error>> {
+        let (name, svg) = (format!("{}-{}.svg", plot.name, self.label), plot.svg(&self.server));
+        write(&out.join(&name), &svg)?;
+        if let Some(page) = &self.page
+            && fs::read_to_string(page)?.contains(&format!("(plots/{name})"))
+        {
+            write(&page.with_file_name("plots").join(name), &svg)?;
+        }
+        Ok(())
+    }
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> String {
@@ -78,38 +89,39 @@ fn write(path: &Path, content: &str) -> Result<(), String> {
 }
 
 fn run(args: Args) -> Result<(), Box<dyn Error>> {
-    let docs = args.docs.then(|| project_root().join("docs"));
     let out = args.out.unwrap_or_else(|| project_root().join("target/bench"));
-    let plots = docs.as_ref().map_or(out.clone(), |docs| docs.join("plots"));
-    [&out, &plots].into_iter().try_for_each(|dir| fs::create_dir_all(dir).map_err(at(dir)))?;
-    let mut output = Output::new(docs.map(|docs| docs.join("performance.md")));
+    fs::create_dir_all(&out).map_err(at(&out))?;
+    let mut output = Output::new(args.docs.then(|| project_root().join("docs/performance.md")));
     let plan = Plan::new(args.quick, out.join(format!("callgrind-{}.out", output.label)));
     let mut sections = Section::value_variants().to_vec();
     sections.retain(|section| args.sections.is_empty() || args.sections.contains(section));
 
-    println!("Medians of interleaved rounds, with their range. Keys have 20 bytes and owners 40.");
-    println!("Notifications are off for every lock, except under `KEd` and for lateness.");
+    println!(
+        "Medians of interleaved rounds, with their range. docs/performance.md has the method."
+    );
     println!("{}", if args.quick { "This is a quick run: its figures mean little.\n" } else { "" });
-    let mut targets = Vec::new();
+    let (mut comparisons, mut others) = (Vec::new(), Vec::new());
     for section in &sections {
         eprint!("measuring {} ", section.name());
         let start = Instant::now();
         let findings = section.run(&plan);
         eprintln!(" {:.0?}", start.elapsed());
         let tables: Vec<_> = findings.tables.iter().map(|it| it.markdown(&output.server)).collect();
-        output.publish(&section.name(), &tables.join("\n"))?;
-        for plot in findings.plots {
-            let path = plots.join(format!("{}-{}.svg", plot.name, output.label));
-            write(&path, &plot.svg(&output.server))?;
+        // A rival that could not be installed has no tables, and keeps its old ones.
+        if !tables.is_empty() {
+            output.publish(&section.name(), &tables.join("\n"))?;
         }
-        targets.extend(findings.targets);
+        findings.plots.iter().try_for_each(|plot| output.draw(plot, &out))?;
+        if section.is_deployed() { &mut comparisons } else { &mut others }.extend(findings.targets);
     }
     if sections != Section::value_variants() {
-        // The page's table of targets must come from one whole run.
+        // The page's tables of targets must come from one whole run.
         output.page = None;
     }
-    if !targets.is_empty() {
-        output.publish("targets", &Target::table(targets).markdown(&output.server))?;
+    for (block, targets) in [("other targets", others), ("targets", comparisons)] {
+        if !targets.is_empty() {
+            output.publish(block, &Target::table(targets).markdown(&output.server))?;
+        }
     }
     Ok(())
 }

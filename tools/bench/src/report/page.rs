@@ -2,13 +2,15 @@
 
 const END: &str = "<!-- end -->";
 
-/// Replaces what stands between `<!-- name -->` and the next `<!-- end -->`.
+/// Replaces what stands between `<!-- name -->` and the next `<!-- end -->`. The page chooses what
+/// it shows, so one with no such block stays as it is.
 pub fn replace_block(page: &str, name: &str, content: &str) -> Result<String, String> {
     let start = format!("<!-- {name} -->");
-    let missing = || format!("the performance page has no block from `{start}` to `{END}`");
-    let (before, rest) = page.split_once(&start).ok_or_else(missing)?;
-    let (_, after) =
-        rest.split_once(END).filter(|(old, _)| !old.contains("<!--")).ok_or_else(missing)?;
+    let Some((before, rest)) = page.split_once(&start) else { return Ok(page.into()) };
+    let (_, after) = rest
+        .split_once(END)
+        .filter(|(old, _)| !old.contains("<!--"))
+        .ok_or_else(|| format!("the performance page has no `{END}` for `{start}`"))?;
     Ok(format!("{before}{start}\n{content}\n{END}{after}"))
 }
 
@@ -24,10 +26,9 @@ mod tests {
     }
 
     #[test]
-    fn a_missing_or_open_block_is_refused() {
+    fn an_open_block_is_refused_and_a_missing_one_left_out() {
         let page = "<!-- x -->\nprose\n<!-- y -->\n<!-- end -->";
-        for name in ["x", "z"] {
-            assert!(replace_block(page, name, "").unwrap_err().contains(&format!("<!-- {name}")));
-        }
+        assert!(replace_block(page, "x", "").unwrap_err().contains("<!-- x"));
+        assert_eq!(replace_block(page, "z", "3"), Ok(page.into()));
     }
 }

@@ -23,7 +23,7 @@ use clap::ValueEnum;
 use std::path::PathBuf;
 use std::time::Duration;
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
 pub enum Section {
     /// Server CPU for a pair with a replica, an AOF and an event, against a Lua lock
     Deployed,
@@ -62,6 +62,11 @@ pub enum Section {
 impl Section {
     pub fn name(self) -> String {
         self.to_possible_value().expect("no section is hidden").get_name().into()
+    }
+
+    /// Whether it measures a server with a replica, an AOF and events. Those sections come first.
+    pub fn is_deployed(self) -> bool {
+        self < Self::Instructions
     }
 
     pub fn run(self, plan: &Plan) -> Findings {
