@@ -13,13 +13,14 @@ need() {
   "${@:2}" >/dev/null 2>&1 || missing+=("$1")
 }
 
-# Installing these packages would start a service on every interface, so they are only unpacked.
+# Installing these packages would start a service, so they are only unpacked.
 need_unpacked() {
   PATH=$PATH:$unpacked/usr/bin command -v "$1" >/dev/null || to_unpack+=("$1")
 }
 
 unpack() {
   local package=$1
+  [ "$package" != etcd ] || package=etcd-server
   # Before Debian 13, promtool is a part of the package prometheus.
   if [ "$package" = promtool ] && ! apt-cache show promtool 2>/dev/null | grep '^Package' >/dev/null; then
     package=prometheus
@@ -73,6 +74,7 @@ for name in "$@"; do
       need_unpacked promtool
       need_unpacked prometheus-redis-exporter
       ;;
+    etcd) need_unpacked etcd ;;
     systemd) [ "$(uname)" != Linux ] || need systemd command -v systemd-analyze ;;
     ps) need procps command -v ps ;;
     redis-cli) need redis-tools command -v redis-cli ;;
