@@ -2,6 +2,7 @@
 
 mod callgrind;
 mod delay;
+mod etcd;
 mod load;
 mod locks;
 mod report;

@@ -19,6 +19,7 @@ mod server;
 pub use cluster::Cluster;
 pub use conn::Conn;
 pub use playback::Playback;
+pub use port::Port;
 pub use proxy::Proxy;
 pub use reply::Reply;
 pub use sentinel::Sentinels;

@@ -3,6 +3,7 @@
 mod background;
 mod churn;
 mod crowds;
+mod etcd;
 mod growth;
 mod hot;
 mod instructions;
@@ -31,6 +32,8 @@ pub enum Section {
     Unpipelined,
     /// One lock with 8, 64 and 512 contenders
     Hot,
+    /// Confirmed holds on three servers, against the lock of etcd on three
+    Etcd,
     /// Memory for a million locks, and its return
     Memory,
     /// How late the end of a lease is announced, among a million locks
@@ -64,6 +67,7 @@ impl Section {
             Self::Pipelined => pairs::pipelined(plan),
             Self::Unpipelined => pairs::unpipelined(plan),
             Self::Hot => hot::run(plan),
+            Self::Etcd => etcd::run(plan),
             Self::Memory => memory::run(plan),
             Self::Lateness => lateness::run(plan),
             Self::Stall => stall::run(plan),
