@@ -1,6 +1,6 @@
 // The load for etcd's side of the benchmark: uncontended pairs of Lock and Unlock.
 //
-// It prints the pairs a second, or ends with an error at the first wrong reply.
+// It prints the pairs a second, or ends at the first error or wrong reply.
 package main
 
 import (
@@ -20,18 +20,17 @@ import (
 const leaseSeconds = 30
 
 var (
-	port        = flag.Int("port", 0, "the leader's port on 127.0.0.1")
-	clients     = flag.Int("clients", 1, "how many clients, each with a lease and a key of its own")
-	connections = flag.Int("connections", 1, "how many gRPC connections the clients share")
-	warmUp      = flag.Duration("warm-up", 100*time.Millisecond, "how long to run before counting")
-	duration    = flag.Duration("duration", time.Second, "how long to count")
+	port     = flag.Int("port", 0, "the leader's port on 127.0.0.1")
+	clients  = flag.Int("clients", 1, "how many clients, each with a lease and a key of its own")
+	warmUp   = flag.Duration("warm-up", 100*time.Millisecond, "how long to run before counting")
+	duration = flag.Duration("duration", time.Second, "how long to count")
 )
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	if *port < 1 || *clients < 1 || *connections < 1 {
-		log.Fatal("-port, -clients and -connections must be at least 1")
+	if *port < 1 || *clients < 1 {
+		log.Fatal("-port and -clients must be at least 1")
 	}
 	// etcd's client would wait for ever for a cluster that is down.
 	ctx, cancel := context.WithTimeout(context.Background(), *warmUp+*duration+10*time.Second)
@@ -46,15 +45,12 @@ func main() {
 
 func connect(ctx context.Context) []*concurrency.Session {
 	config := clientv3.Config{Endpoints: []string{fmt.Sprint("127.0.0.1:", *port)}, Context: ctx}
-	pool := make([]*clientv3.Client, *connections)
-	for index := range pool {
-		client, err := clientv3.New(config)
-		check(err)
-		pool[index] = client
-	}
+	// One shared connection lets gRPC batch its writes, and several are no faster.
+	client, err := clientv3.New(config)
+	check(err)
 	leases := make([]*concurrency.Session, *clients)
 	inParallel(*clients, func(index int) {
-		lease, err := concurrency.NewSession(pool[index%len(pool)], concurrency.WithTTL(leaseSeconds))
+		lease, err := concurrency.NewSession(client, concurrency.WithTTL(leaseSeconds))
 		check(err)
 		leases[index] = lease
 	})
