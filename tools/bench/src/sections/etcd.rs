@@ -101,9 +101,9 @@ fn take_and_release(client: &Client, threads: usize, duration: Duration) -> f64 
 }
 
 /// After a small append, on the disk that the servers use.
-fn sync_ms(count: usize) -> f64 {
+fn sync_ms() -> f64 {
     let mut file = tempfile::tempfile().expect("a temporary file");
-    let times: Vec<_> = (0..count)
+    let times: Vec<_> = (0..9)
         .map(|_| {
             file.write_all(&[b'x'; 256]).expect("appending");
             let start = Instant::now();
@@ -133,21 +133,14 @@ fn compare(plan: &Plan, programs: Programs, version: &str) -> Findings {
         warm_up: plan.millis(50),
         duration: plan.millis(350),
     };
-    let caption = format!(
-        "Uncontended pairs a second on three servers: DLOCK with confirmed holds at two settings \
-         of `appendfsync`, and etcd {version}, which syncs every write to disk. One `fdatasync` \
-         takes {:.2} ms on this disk",
-        sync_ms(plan.count(200))
-    );
-    let mut table = Table::new(
-        &caption,
-        ["load", "etcd", "DLOCK, `everysec`", "times etcd", "DLOCK, `always`", "times etcd"],
-    );
+    let (mut rows, mut syncs) = (Vec::new(), Vec::new());
     let mut plot = Plot::new("etcd", "Pairs a second on three servers (more is better)", 0);
     let mut targets = Vec::new();
     for network in Network::ALL {
         for (clients, name) in CLIENTS {
             let rounds = interleave(plan.rounds, &Contender::ALL, |&contender| {
+                // A disk's pace changes, so it is sampled throughout.
+                syncs.push(sync_ms());
                 stage.pairs_a_second(contender, network, clients)
             });
             let [every_second, always, etcd] =
@@ -159,7 +152,7 @@ fn compare(plan: &Plan, programs: Programs, version: &str) -> Findings {
                 always.show(0),
                 always.over(&etcd).show(1),
             ];
-            table.row(&format!("{name}, {}", network.name()), cells);
+            rows.push((format!("{name}, {}", network.name()), cells));
             if network == Network::Loopback {
                 plot.group(name.into());
                 plot.bar("DLOCK, sync each second", every_second.median());
@@ -172,5 +165,16 @@ fn compare(plan: &Plan, programs: Programs, version: &str) -> Findings {
             }
         }
     }
+    let caption = format!(
+        "Uncontended pairs a second on three servers: DLOCK with confirmed holds at two settings \
+         of `appendfsync`, and etcd {version}, which syncs every write to disk. One `fdatasync` \
+         takes {} ms on this disk",
+        Series::of(&syncs, |ms| *ms).show(2)
+    );
+    let mut table = Table::new(
+        &caption,
+        ["load", "etcd", "DLOCK, `everysec`", "times etcd", "DLOCK, `always`", "times etcd"],
+    );
+    rows.into_iter().for_each(|(name, cells)| table.row(&name, cells));
     Findings { tables: vec![table], targets, plots: vec![plot] }
 }
