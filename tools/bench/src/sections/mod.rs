@@ -5,6 +5,7 @@ mod churn;
 mod confirmed;
 mod crowds;
 mod deployed;
+mod etcd;
 mod growth;
 mod hot;
 mod instructions;
@@ -37,6 +38,8 @@ pub enum Section {
     Unpipelined,
     /// One lock with 8, 64 and 512 contenders
     Hot,
+    /// Confirmed holds on three servers, against the lock of etcd on three
+    Etcd,
     /// Memory for a million locks, and its return
     Memory,
     /// How late the end of a lease is announced, among a million locks
@@ -77,6 +80,7 @@ impl Section {
             Self::Pipelined => pairs::pipelined(plan),
             Self::Unpipelined => pairs::unpipelined(plan),
             Self::Hot => hot::run(plan),
+            Self::Etcd => etcd::run(plan),
             Self::Memory => memory::run(plan),
             Self::Lateness => lateness::run(plan),
             Self::Stall => stall::run(plan),
