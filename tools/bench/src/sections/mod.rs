@@ -11,7 +11,9 @@ mod lateness;
 mod log;
 mod memory;
 mod pairs;
+mod python;
 mod renewal;
+mod rust;
 mod stall;
 
 use crate::locks::{Kind, Lock};
@@ -51,6 +53,10 @@ pub enum Section {
     Background,
     /// Instructions that the log of incidents adds
     Log,
+    /// The Rust client against raw commands, and on a hot lock
+    Rust,
+    /// The Python package against redis-py's Lock
+    Python,
 }
 
 impl Section {
@@ -74,6 +80,8 @@ impl Section {
             Self::Churn => churn::run(plan),
             Self::Background => background::run(plan),
             Self::Log => log::run(plan),
+            Self::Rust => rust::run(plan),
+            Self::Python => python::run(plan),
         }
     }
 }
