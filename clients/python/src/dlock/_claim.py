@@ -3,7 +3,6 @@
 import os
 import re
 import socket
-import uuid
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any
@@ -22,7 +21,7 @@ _HOST = re.sub(r"[^!-9;-~]", "_", socket.gethostname())
 
 
 def new_owner() -> str:
-    return f"{_HOST}:{os.getpid()}:{uuid.uuid4()}"
+    return f"{_HOST}:{os.getpid()}:{os.urandom(16).hex()}"
 
 
 class Claim:

@@ -67,10 +67,16 @@ async def settle(result: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-def pack(connection: Any, commands: Sequence[Command]) -> Any:
-    if len(commands) == 1:  # The usual case, and redis-py does it faster.
-        return connection.pack_command(*commands[0])
-    return connection.pack_commands(commands)
+def pack(connection: Any, commands: Sequence[Command]) -> list[bytes]:
+    """Faster than redis-py's packer, which calls its encoder even for bytes and numbers."""
+    parts = []
+    for command in commands:
+        parts.append(b"*%d\r\n" % len(command))
+        for word in command:
+            if type(word) is not bytes:
+                word = b"%d" % word if type(word) is int else connection.encoder.encode(word)
+            parts.append(b"$%d\r\n%b\r\n" % (len(word), word))
+    return [b"".join(parts)]
 
 
 async def sleep(runtime: Runtime, until: float) -> None:

@@ -1,5 +1,6 @@
 """The runtime for redis-py's blocking clients."""
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -39,9 +40,14 @@ class _Latch:
 class _Wire:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
+        self._limit_ms = 0
 
     def _limit(self, deadline: float) -> None:
-        self._connection.update_current_socket_timeout(max(0.001, deadline - monotonic()))
+        # A socket counts in whole milliseconds, and to set its limit costs a system call.
+        limit_ms = max(1, math.ceil((deadline - monotonic()) * 1000))
+        if limit_ms != self._limit_ms:
+            self._connection.update_current_socket_timeout(limit_ms / 1000)
+            self._limit_ms = limit_ms
 
     async def send(self, commands: Sequence[Command], deadline: float) -> None:
         self._limit(deadline)
