@@ -23,7 +23,7 @@ type Contender = (&'static str, &'static str);
 const OURS: [Contender; 2] = [("`dlock.lock`", "dlock.lock"), ("`dlock.Lock`", "dlock.Lock")];
 /// A free lock is taken without any sleep.
 const RIVAL: Contender = ("redis-py's `Lock`", "redis-py:0.001");
-/// No one `sleep` is best for both throughput and waits, so each target takes the better.
+/// No one `sleep` is best for both throughput and waits.
 const HOT_RIVALS: [Contender; 2] =
     [("redis-py, `sleep=0.001`", "redis-py:0.001"), ("redis-py, `sleep=0.01`", "redis-py:0.01")];
 
@@ -119,21 +119,27 @@ fn hot(plan: &Plan, stage: &Stage, workers: &mut [Worker], hold_ms: u32) -> Vec<
     rounds.iter().map(contest).collect()
 }
 
-fn hot_targets(contests: &[Contest], hold_ms: u32) -> Vec<Target> {
+fn lowest<'a>(series: impl IntoIterator<Item = &'a Series>) -> &'a Series {
+    series.into_iter().min_by(|a, b| a.median().total_cmp(&b.median())).expect("a contender")
+}
+
+fn highest<'a>(series: impl IntoIterator<Item = &'a Series>) -> &'a Series {
+    series.into_iter().max_by(|a, b| a.median().total_cmp(&b.median())).expect("a contender")
+}
+
+/// The worse of our two forms, against redis-py with the better `sleep` for each measure.
+fn hot_targets(contests: &[Contest], hold_ms: u32) -> [Target; 2] {
     let (ours, rivals) = contests.split_at(OURS.len());
-    let by_median = |a: &&Series, b: &&Series| a.median().total_cmp(&b.median());
-    let rate = rivals.iter().map(|it| &it.per_second).max_by(by_median).expect("a rival");
-    let wait = rivals.iter().map(|it| &it.longest_wait_ms).min_by(by_median).expect("a rival");
-    let targets = |((name, _), it): (&Contender, &Contest)| {
-        let measure = |what| {
-            format!("Python {name}: {what} on a hot lock held for {hold_ms} ms, times redis-py")
-        };
-        [
-            Target::at_least(&measure("grants a second"), 1.0, &it.per_second.over(rate), 2),
-            Target::at_most(&measure("longest wait"), 1.0, &it.longest_wait_ms.over(wait), 2),
-        ]
-    };
-    OURS.iter().zip(ours).flat_map(targets).collect()
+    let rate = lowest(ours.iter().map(|it| &it.per_second))
+        .over(highest(rivals.iter().map(|it| &it.per_second)));
+    let wait = highest(ours.iter().map(|it| &it.longest_wait_ms))
+        .over(lowest(rivals.iter().map(|it| &it.longest_wait_ms)));
+    let measure =
+        |what| format!("Python: {what} on a hot lock held for {hold_ms} ms, times redis-py");
+    [
+        Target::at_least(&measure("grants a second"), 1.0, &rate, 2),
+        Target::at_most(&measure("longest wait"), 1.0, &wait, 2),
+    ]
 }
 
 pub fn run(plan: &Plan) -> Findings {
@@ -162,10 +168,12 @@ pub fn run(plan: &Plan) -> Findings {
         let rates = uncontended(plan, &stage, &mut workers[0], count);
         let rival = &rates[OURS.len()];
         for ((name, _), rate) in OURS.iter().zip(&rates) {
-            let ratio = rate.over(rival);
-            pair_table.row(name, [network.name().into(), rate.show(0), ratio.show(2)]);
-            let measure = format!("Python {name}: uncontended pairs a second, times redis-py");
-            targets.extend(is_judged.then(|| Target::at_least(&measure, 1.0, &ratio, 2)));
+            pair_table.row(name, [network.name().into(), rate.show(0), rate.over(rival).show(2)]);
+        }
+        if is_judged {
+            let measure = "Python: uncontended pairs a second with renewal on, times redis-py";
+            let ratio = lowest(&rates[..OURS.len()]).over(rival);
+            targets.push(Target::at_least(measure, 1.0, &ratio, 2));
         }
         pair_table.row(RIVAL.0, [network.name().into(), rival.show(0)]);
 
