@@ -23,9 +23,9 @@ type Contender = (&'static str, &'static str);
 const OURS: [Contender; 2] = [("`dlock.lock`", "dlock.lock"), ("`dlock.Lock`", "dlock.Lock")];
 /// A free lock is taken without any sleep.
 const RIVAL: Contender = ("redis-py's `Lock`", "redis-py:0.001");
-/// No one `sleep` is best for both throughput and waits.
+/// The short `sleep` gives redis-py its shortest waits, and its default the most grants.
 const HOT_RIVALS: [Contender; 2] =
-    [("redis-py, `sleep=0.001`", "redis-py:0.001"), ("redis-py, `sleep=0.01`", "redis-py:0.01")];
+    [("redis-py, `sleep=0.001`", "redis-py:0.001"), ("redis-py, `sleep=0.1`", "redis-py:0.1")];
 
 fn build() -> Result<(), String> {
     let mut make = Command::new("make");
@@ -98,7 +98,13 @@ struct Contest {
 }
 
 /// The results of [`OURS`], and then of [`HOT_RIVALS`].
-fn hot(plan: &Plan, stage: &Stage, workers: &mut [Worker], hold_ms: u32) -> Vec<Contest> {
+fn hot(
+    plan: &Plan,
+    stage: &Stage,
+    workers: &mut [Worker],
+    hold_ms: u32,
+    rounds: usize,
+) -> Vec<Contest> {
     let contenders = [OURS, HOT_RIVALS].concat();
     let mut measure = |(_, name): &Contender, seconds: f64| {
         let order = format!("hot {name} {THREADS} {seconds} {hold_ms}");
@@ -110,8 +116,8 @@ fn hot(plan: &Plan, stage: &Stage, workers: &mut [Worker], hold_ms: u32) -> Vec<
     };
     let seconds = plan.millis(200).as_secs_f64();
     // The first round opens connections.
-    contenders.iter().for_each(|contender| _ = measure(contender, seconds / 10.0));
-    let rounds = interleave(plan.rounds.min(5), &contenders, |it| measure(it, seconds));
+    [OURS[0], RIVAL].iter().for_each(|contender| _ = measure(contender, seconds / 10.0));
+    let rounds = interleave(rounds, &contenders, |it| measure(it, seconds));
     let contest = |rounds: &Vec<(f64, f64)>| Contest {
         per_second: Series::of(rounds, |round| round.0),
         longest_wait_ms: Series::of(rounds, |round| round.1),
@@ -177,8 +183,9 @@ pub fn run(plan: &Plan) -> Findings {
         }
         pair_table.row(RIVAL.0, [network.name().into(), rival.show(0)]);
 
+        let rounds = if is_judged { plan.rounds.min(5) } else { plan.slow_rounds };
         for hold_ms in HOLDS {
-            let contests = hot(plan, &stage, &mut workers, hold_ms);
+            let contests = hot(plan, &stage, &mut workers, hold_ms, rounds);
             for ((name, _), it) in OURS.iter().chain(&HOT_RIVALS).zip(&contests) {
                 let (rate, wait) = (it.per_second.show(0), it.longest_wait_ms.show(0));
                 hot_table.row(name, [network.name().into(), format!("{hold_ms} ms"), rate, wait]);
