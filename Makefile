@@ -7,7 +7,7 @@ for_each_client = set -e; for language in java python node; do $(MAKE) -C client
 
 .DEFAULT_GOAL := help
 .PHONY: help setup module command build install dist test-dist demo run test-build test test-matrix \
-  test-release test-refusal memcheck simulate fuzz bench faults lint lint-clients lint-examples
+  test-release test-refusal memcheck simulate fuzz bench faults lint lint-clients lint-examples lint-rivals
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -115,7 +115,7 @@ faults: setup module ## Inject faults under load and check the history: DURATION
 	$(CARGO) run --release --locked -p dlock-faults -- \
 	  $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(ARGS)
 
-lint: lint-clients lint-examples ## Check formatting and run the linters
+lint: lint-clients lint-examples lint-rivals ## Check formatting and run the linters
 	@scripts/setup.sh compiler shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
@@ -137,3 +137,6 @@ lint-examples: ## Lint and type-check the examples
 	cd examples/go && CGO_ENABLED=0 go vet ./...
 	javac --release 17 -Xlint:all -Werror -cp 'target/examples/java/lib/*' \
 	  -d target/examples/java/lint examples/java/*.java
+
+lint-rivals: ## Lint the benchmark's programs for Redisson, etcd and redis-py
+	@set -e; for folder in tools/bench/rivals/*/; do $(MAKE) -C $$folder lint; done

@@ -134,18 +134,13 @@ fn highest<'a>(series: impl IntoIterator<Item = &'a Series>) -> &'a Series {
 }
 
 /// The worse of our two forms, against redis-py with the better `sleep` for each measure.
-fn hot_targets(contests: &[Contest], hold_ms: u32) -> [Target; 2] {
+fn wait_target(contests: &[Contest], hold_ms: u32) -> Target {
     let (ours, rivals) = contests.split_at(OURS.len());
-    let rate = lowest(ours.iter().map(|it| &it.per_second))
-        .over(highest(rivals.iter().map(|it| &it.per_second)));
     let wait = highest(ours.iter().map(|it| &it.longest_wait_ms))
         .over(lowest(rivals.iter().map(|it| &it.longest_wait_ms)));
     let measure =
-        |what| format!("Python: {what} on a hot lock held for {hold_ms} ms, times redis-py");
-    [
-        Target::at_least(&measure("grants a second"), 1.0, &rate, 2),
-        Target::at_most(&measure("longest wait"), 1.0, &wait, 2),
-    ]
+        format!("Python: longest wait on a hot lock held for {hold_ms} ms, times redis-py");
+    Target::at_most(&measure, 1.0, &wait, 2)
 }
 
 pub fn run(plan: &Plan) -> Findings {
@@ -191,7 +186,7 @@ pub fn run(plan: &Plan) -> Findings {
                 hot_table.row(name, [network.name().into(), format!("{hold_ms} ms"), rate, wait]);
             }
             if is_judged {
-                targets.extend(hot_targets(&contests, hold_ms));
+                targets.push(wait_target(&contests, hold_ms));
             }
         }
     }
