@@ -3,6 +3,7 @@
 pub mod bulk;
 pub mod flood;
 pub mod hot;
+pub mod jvm;
 pub mod pairs;
 
 use dlock_harness::{Conn, Server};

@@ -11,6 +11,7 @@ mod lateness;
 mod log;
 mod memory;
 mod pairs;
+mod redisson;
 mod renewal;
 mod stall;
 
@@ -51,6 +52,8 @@ pub enum Section {
     Background,
     /// Instructions that the log of incidents adds
     Log,
+    /// The Java client against Redisson (needs a JDK and Maven)
+    Redisson,
 }
 
 impl Section {
@@ -74,6 +77,7 @@ impl Section {
             Self::Churn => churn::run(plan),
             Self::Background => background::run(plan),
             Self::Log => log::run(plan),
+            Self::Redisson => redisson::run(plan),
         }
     }
 }

@@ -1,0 +1,30 @@
+package bench;
+
+import org.redisson.Redisson;
+import org.redisson.api.RedissonClient;
+import org.redisson.config.Config;
+import org.redisson.config.Protocol;
+
+/** Redisson, with the fastest of the settings that were tried. */
+final class RedissonLocks {
+  private static final int NETTY_THREADS = Integer.getInteger("netty", 2);
+  private static final int CONNECTIONS = Integer.getInteger("pool", 64);
+
+  private RedissonLocks() {}
+
+  static Locks connect(int port) {
+    Config config = new Config();
+    config.setNettyThreads(NETTY_THREADS);
+    config.setProtocol(Protocol.valueOf(System.getProperty("resp", "RESP2")));
+    config.setUseScriptCache(true);
+    // DLOCK's default lock does not wait for the replica either.
+    config.setCheckLockSyncedSlaves(false);
+    config
+        .useSingleServer()
+        .setAddress("redis://127.0.0.1:" + port)
+        .setConnectionPoolSize(CONNECTIONS)
+        .setConnectionMinimumIdleSize(CONNECTIONS);
+    RedissonClient client = Redisson.create(config);
+    return new Locks(client::getLock, client::getFairLock);
+  }
+}
