@@ -32,6 +32,8 @@ const CONTENDED: [Contender; 3] = [DLOCK, FAIR, PLAIN];
 enum Load {
     /// So many threads in one JVM, each with a lock of its own.
     Pairs(usize),
+    /// The same in every JVM. It warms them up sooner than a lock that they take in turn.
+    Everywhere,
     Hot,
 }
 
@@ -69,6 +71,7 @@ impl Arena {
         let (port, fleet) = (route.expect("a route").1.port, &mut fleet.expect("a fleet").1);
         let (jvms, threads_each) = match load {
             Load::Pairs(threads) => (1, threads),
+            Load::Everywhere => (fleet.size(), 8),
             Load::Hot => (fleet.size(), THREADS),
         };
         let (is_fair, is_hot) = (contender.is_fair, load == Load::Hot);
@@ -84,9 +87,11 @@ impl Arena {
         Measured(cases.into_iter().zip(outcomes).collect())
     }
 
-    /// Until the JIT compiler has done most of its work.
-    fn warm_up(&mut self, load: Load, contender: Contender, time: Duration) {
-        self.run((Network::Loopback, load, contender), time);
+    /// Gives the JIT compiler time for most of its work. Redisson has the most code to compile.
+    fn warm_up(&mut self, plan: &Plan, steps: &[(Load, Contender, usize)]) {
+        for &(load, contender, millis) in steps {
+            self.run((Network::Loopback, load, contender), plan.millis(millis));
+        }
     }
 }
 
@@ -173,14 +178,13 @@ pub fn run(plan: &Plan) -> Findings {
     let mut arena = Arena::start();
     let rounds = plan.rounds.min(5);
 
-    // Redisson has the most code to compile.
-    for (contender, millis) in [(DLOCK, 12_000), (FAIR, 18_000), (PLAIN, 6_000)] {
-        arena.warm_up(Load::Hot, contender, plan.millis(millis));
-    }
-    let hot = arena.measure(cases(&[Load::Hot], CONTENDED), rounds, plan.millis(1_000));
+    let (all, hot) = (Load::Everywhere, Load::Hot);
+    arena.warm_up(plan, &[(all, DLOCK, 10_000), (all, PLAIN, 12_000), (all, FAIR, 10_000)]);
+    arena.warm_up(plan, &[(hot, DLOCK, 5_000), (hot, PLAIN, 3_000), (hot, FAIR, 4_000)]);
+    let hot = arena.measure(cases(&[hot], CONTENDED), rounds, plan.millis(800));
 
-    for (contender, millis) in [(DLOCK, 3_000), (JEDIS, 3_000), (PLAIN, 5_000)] {
-        PAIRS.iter().for_each(|&(load, _)| arena.warm_up(load, contender, plan.millis(millis)));
+    for (load, _) in PAIRS {
+        arena.warm_up(plan, &[(load, DLOCK, 2_000), (load, JEDIS, 3_000), (load, PLAIN, 4_000)]);
     }
     let loads = PAIRS.map(|(load, _)| load);
     let pairs = arena.measure(cases(&loads, UNCONTENDED), rounds, plan.millis(300));
