@@ -53,6 +53,8 @@ impl Library {
 #[derive(Clone, Copy)]
 pub struct Round {
     pub port: u16,
+    /// How many connections Redisson keeps to that port.
+    pub pool: usize,
     pub is_fair: bool,
     /// All threads want one lock. Otherwise each has its own.
     pub is_hot: bool,
@@ -121,12 +123,12 @@ impl Fleet {
 
     /// Panics if a lock fails, or lets two threads in.
     pub fn run(&mut self, round: Round) -> Outcome {
-        let Round { port, threads_each, time, .. } = round;
+        let Round { port, pool, threads_each, time, .. } = round;
         let kind = if round.is_fair { "fair" } else { "plain" };
         let keys = if round.is_hot { "hot" } else { "own" };
         let start = (SystemTime::now() + LEAD).duration_since(UNIX_EPOCH).expect("the time");
         let (start, millis) = (start.as_millis(), time.as_millis());
-        let line = format!("{port} {kind} {keys} {threads_each} {start} {millis}\n");
+        let line = format!("{port} {kind} {keys} {threads_each} {start} {millis} {pool}\n");
         let jvms = &mut self.jvms[..round.jvms];
         for jvm in jvms.iter_mut() {
             let input = jvm.child.stdin.as_mut().expect("a pipe");

@@ -52,17 +52,19 @@ struct Arena {
     fleets: [(Library, Fleet); 3],
     routes: [(Network, Route); 2],
     stage: Stage,
+    hot_threads_each: usize,
 }
 
 impl Arena {
-    fn start() -> Self {
-        // Redisson has a connection for each thread, and the relay four descriptors for each.
+    fn start(plan: &Plan) -> Self {
+        let (jvms, hot_threads_each) = if plan.quick { (2, 8) } else { (JVMS, THREADS) };
+        // Redisson has up to a connection a thread, and the relay four descriptors for each.
         rlimit::increase_nofile_limit(4_096).expect("raising the limit on open files");
         let stage = Stage::start(setup::deployed(), Setup::Replica);
         let routes = Network::ALL.map(|network| (network, network.route(stage.server.port())));
-        let sizes = [(Library::Lettuce, JVMS), (Library::Jedis, 1), (Library::Redisson, JVMS)];
+        let sizes = [(Library::Lettuce, jvms), (Library::Jedis, 1), (Library::Redisson, jvms)];
         let fleets = sizes.map(|(library, size)| (library, Fleet::start(library, size)));
-        Self { fleets, routes, stage }
+        Self { fleets, routes, stage, hot_threads_each }
     }
 
     fn run(&mut self, (network, load, contender): Case, time: Duration) -> Outcome {
@@ -72,10 +74,12 @@ impl Arena {
         let (jvms, threads_each) = match load {
             Load::Pairs(threads) => (1, threads),
             Load::Everywhere => (fleet.size(), 8),
-            Load::Hot => (fleet.size(), THREADS),
+            Load::Hot => (fleet.size(), self.hot_threads_each),
         };
         let (is_fair, is_hot) = (contender.is_fair, load == Load::Hot);
-        let outcome = fleet.run(Round { port, is_fair, is_hot, jvms, threads_each, time });
+        // Redisson has one command in flight on a connection, so a delay calls for more of them.
+        let pool = if network == Network::Loopback { 8 } else { THREADS };
+        let outcome = fleet.run(Round { port, pool, is_fair, is_hot, jvms, threads_each, time });
         self.stage.settle();
         outcome
     }
@@ -143,9 +147,13 @@ fn report_pairs(measured: &Measured, findings: &mut Findings) {
     findings.plots.push(plot);
 }
 
-fn report_hot(measured: &Measured, findings: &mut Findings) {
+fn report_hot(measured: &Measured, arena: &Arena, findings: &mut Findings) {
+    let jvms = arena.fleets[0].1.size();
     let mut table = Table::new(
-        &format!("Java: one hot lock, with {} threads in {JVMS} JVMs", JVMS * THREADS),
+        &format!(
+            "Java: one hot lock, with {} threads in {jvms} JVMs",
+            jvms * arena.hot_threads_each
+        ),
         ["network, lock", "grants a second", "longest wait, ms"],
     );
     let mut plot =
@@ -175,21 +183,20 @@ pub fn run(plan: &Plan) -> Findings {
         eprintln!("is left out, because its Java program could not be built:\n{reason}");
         return findings;
     }
-    let mut arena = Arena::start();
-    let rounds = plan.rounds.min(5);
+    let mut arena = Arena::start(plan);
 
     let (all, hot) = (Load::Everywhere, Load::Hot);
     arena.warm_up(plan, &[(all, DLOCK, 10_000), (all, PLAIN, 12_000), (all, FAIR, 10_000)]);
     arena.warm_up(plan, &[(hot, DLOCK, 5_000), (hot, PLAIN, 3_000), (hot, FAIR, 4_000)]);
-    let hot = arena.measure(cases(&[hot], CONTENDED), rounds, plan.millis(800));
+    let hot = arena.measure(cases(&[hot], CONTENDED), plan.slow_rounds, plan.millis(1_500));
 
     for (load, _) in PAIRS {
         arena.warm_up(plan, &[(load, DLOCK, 2_000), (load, JEDIS, 3_000), (load, PLAIN, 4_000)]);
     }
     let loads = PAIRS.map(|(load, _)| load);
-    let pairs = arena.measure(cases(&loads, UNCONTENDED), rounds, plan.millis(300));
+    let pairs = arena.measure(cases(&loads, UNCONTENDED), plan.rounds, plan.millis(250));
 
     report_pairs(&pairs, &mut findings);
-    report_hot(&hot, &mut findings);
+    report_hot(&hot, &arena, &mut findings);
     findings
 }

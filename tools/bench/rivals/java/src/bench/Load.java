@@ -14,7 +14,7 @@ import java.util.function.IntFunction;
  * Runs one round for each line of its input, and ends with the input or at the first error. Its
  * arguments are the library and the file of the {@link Guard}.
  *
- * <p>A line is {@code PORT plain|fair own|hot THREADS START MILLIS}, with the start in Unix
+ * <p>A line is {@code PORT plain|fair own|hot THREADS START MILLIS POOL}, with the start in Unix
  * milliseconds. The answer is {@code GRANTS ALL_GRANTS LONGEST_WAIT_NANOS}.
  */
 public final class Load {
@@ -36,7 +36,9 @@ public final class Load {
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line = input.readLine(); line != null; line = input.readLine()) {
       String[] words = line.split(" ");
-      Locks locks = clients.computeIfAbsent(Integer.valueOf(words[0]), at -> connect(library, at));
+      int port = Integer.parseInt(words[0]);
+      int pool = Integer.parseInt(words[6]);
+      Locks locks = clients.computeIfAbsent(port, absent -> connect(library, port, pool));
       Function<String, Lock> named = words[1].equals("fair") ? locks.fair() : locks.plain();
       boolean hot = words[2].equals("hot");
       String prefix = library + ":" + words[1] + ":";
@@ -48,11 +50,11 @@ public final class Load {
     }
   }
 
-  private static Locks connect(String library, int port) {
+  private static Locks connect(String library, int port, int pool) {
     return switch (library) {
       case "lettuce" -> DlockLocks.overLettuce(port);
       case "jedis" -> DlockLocks.overJedis(port);
-      case "redisson" -> RedissonLocks.connect(port);
+      case "redisson" -> RedissonLocks.connect(port, pool);
       default -> throw new IllegalArgumentException("unknown library: " + library);
     };
   }

@@ -8,11 +8,10 @@ import org.redisson.config.Protocol;
 /** Redisson, with the fastest of the settings that were tried. */
 final class RedissonLocks {
   private static final int NETTY_THREADS = Integer.getInteger("netty", 2);
-  private static final int CONNECTIONS = Integer.getInteger("pool", 64);
 
   private RedissonLocks() {}
 
-  static Locks connect(int port) {
+  static Locks connect(int port, int pool) {
     Config config = new Config();
     config.setNettyThreads(NETTY_THREADS);
     config.setProtocol(Protocol.valueOf(System.getProperty("resp", "RESP2")));
@@ -22,8 +21,8 @@ final class RedissonLocks {
     config
         .useSingleServer()
         .setAddress("redis://127.0.0.1:" + port)
-        .setConnectionPoolSize(CONNECTIONS)
-        .setConnectionMinimumIdleSize(CONNECTIONS);
+        .setConnectionPoolSize(pool)
+        .setConnectionMinimumIdleSize(pool);
     RedissonClient client = Redisson.create(config);
     return new Locks(client::getLock, client::getFairLock);
   }
