@@ -7,14 +7,14 @@ import org.redisson.config.Protocol;
 
 /** Redisson, with the fastest of the settings that were tried. */
 final class RedissonLocks {
-  private static final int NETTY_THREADS = Integer.getInteger("netty", 2);
+  private static final int NETTY_THREADS = 2;
 
   private RedissonLocks() {}
 
   static Locks connect(int port, int pool) {
     Config config = new Config();
     config.setNettyThreads(NETTY_THREADS);
-    config.setProtocol(Protocol.valueOf(System.getProperty("resp", "RESP2")));
+    config.setProtocol(Protocol.RESP3);
     config.setUseScriptCache(true);
     // DLOCK's default lock does not wait for the replica either.
     config.setCheckLockSyncedSlaves(false);
