@@ -15,6 +15,7 @@ mod log;
 mod memory;
 mod pairs;
 mod python;
+mod redisson;
 mod renewal;
 mod rust;
 mod stall;
@@ -30,8 +31,16 @@ use std::time::Duration;
 pub enum Section {
     /// Server CPU for a pair with a replica, an AOF and an event, against a Lua lock
     Deployed,
+    /// The Java client against Redisson (needs a JDK and Maven)
+    Redisson,
+    /// Confirmed holds on three servers, against the lock of etcd on three
+    Etcd,
     /// Confirmed holds against unconfirmed ones
     Confirmed,
+    /// The Rust client against raw commands, and on a hot lock
+    Rust,
+    /// The Python package against redis-py's Lock
+    Python,
     /// Instructions for a pair, counted by callgrind
     Instructions,
     /// Server CPU for a pipelined pair, also with a replica, AOF and notifications
@@ -40,8 +49,6 @@ pub enum Section {
     Unpipelined,
     /// One lock with 8, 64 and 512 contenders
     Hot,
-    /// Confirmed holds on three servers, against the lock of etcd on three
-    Etcd,
     /// Memory for a million locks, and its return
     Memory,
     /// How late the end of a lease is announced, among a million locks
@@ -62,10 +69,6 @@ pub enum Section {
     Background,
     /// Instructions that the log of incidents adds
     Log,
-    /// The Rust client against raw commands, and on a hot lock
-    Rust,
-    /// The Python package against redis-py's Lock
-    Python,
 }
 
 impl Section {
@@ -81,12 +84,15 @@ impl Section {
     pub fn run(self, plan: &Plan) -> Findings {
         match self {
             Self::Deployed => deployed::run(plan),
+            Self::Redisson => redisson::run(plan),
+            Self::Etcd => etcd::run(plan),
             Self::Confirmed => confirmed::run(plan),
+            Self::Rust => rust::run(plan),
+            Self::Python => python::run(plan),
             Self::Instructions => instructions::run(plan),
             Self::Pipelined => pairs::pipelined(plan),
             Self::Unpipelined => pairs::unpipelined(plan),
             Self::Hot => hot::run(plan),
-            Self::Etcd => etcd::run(plan),
             Self::Memory => memory::run(plan),
             Self::Lateness => lateness::run(plan),
             Self::Stall => stall::run(plan),
@@ -97,8 +103,6 @@ impl Section {
             Self::Churn => churn::run(plan),
             Self::Background => background::run(plan),
             Self::Log => log::run(plan),
-            Self::Rust => rust::run(plan),
-            Self::Python => python::run(plan),
         }
     }
 }
