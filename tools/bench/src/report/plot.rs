@@ -5,8 +5,8 @@ use crate::stats::number;
 const WIDTH: usize = 640;
 const LINE: usize = 24;
 const MARGIN: usize = 16;
-const BAR_START: f64 = 170.0;
-const LONGEST_BAR: f64 = 390.0;
+const BAR_START: f64 = 200.0;
+const LONGEST_BAR: f64 = 360.0;
 
 enum Row {
     Group(String),

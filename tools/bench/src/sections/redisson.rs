@@ -187,8 +187,9 @@ pub fn run(plan: &Plan) -> Findings {
 
     let (all, hot) = (Load::Everywhere, Load::Hot);
     arena.warm_up(plan, &[(all, DLOCK, 10_000), (all, PLAIN, 12_000), (all, FAIR, 10_000)]);
-    arena.warm_up(plan, &[(hot, DLOCK, 5_000), (hot, PLAIN, 3_000), (hot, FAIR, 4_000)]);
-    let hot = arena.measure(cases(&[hot], CONTENDED), plan.slow_rounds, plan.millis(1_500));
+    // Each JVM sees only a quarter of the grants, so the code for waiting is slow to get compiled.
+    arena.warm_up(plan, &[(hot, DLOCK, 15_000), (hot, PLAIN, 15_000), (hot, FAIR, 15_000)]);
+    let hot = arena.measure(cases(&[hot], CONTENDED), plan.rounds, plan.millis(1_500));
 
     for (load, _) in PAIRS {
         arena.warm_up(plan, &[(load, DLOCK, 2_000), (load, JEDIS, 3_000), (load, PLAIN, 4_000)]);
