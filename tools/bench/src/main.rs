@@ -119,9 +119,12 @@ fn run(args: Args) -> Result<(), Box<dyn Error>> {
         // The page's tables of targets must come from one whole run.
         output.page = None;
     }
-    for (block, targets) in [("other targets", others), ("targets", comparisons)] {
+    for (block, caption, targets) in [
+        ("other targets", "Targets for the module alone", others),
+        ("targets", "Targets for DLOCK as it is deployed", comparisons),
+    ] {
         if !targets.is_empty() {
-            output.publish(block, &Target::table(targets).markdown(&output.server))?;
+            output.publish(block, &Target::table(caption, targets).markdown(&output.server))?;
         }
     }
     Ok(())

@@ -82,8 +82,8 @@ impl Target {
         }
     }
 
-    pub fn table(targets: Vec<Self>) -> Table {
-        let mut table = Table::new("Targets", ["measure", "target", "measured", "holds"]);
+    pub fn table(caption: &str, targets: Vec<Self>) -> Table {
+        let mut table = Table::new(caption, ["measure", "target", "measured", "holds"]);
         for Self { measure, limit, measured, holds } in targets {
             table.row(&measure, [limit, measured, if holds { "yes" } else { "**no**" }.into()]);
         }
@@ -113,6 +113,6 @@ mod tests {
 | c       |  at least 1.1 |  1 (1–9) |    yes |
 | d       |    at least 2 |  1 (1–9) | **no** |
 ";
-        assert_eq!(Target::table(targets).markdown("Redis 7"), expected);
+        assert_eq!(Target::table("Targets", targets).markdown("Redis 7"), expected);
     }
 }
