@@ -1,6 +1,7 @@
 """Tasks: cancellation, how a loss reaches the block, and who is inside which hold."""
 
 import asyncio
+from time import monotonic
 
 import pytest
 import redis.asyncio
@@ -80,6 +81,19 @@ async def test_a_cancelled_command_costs_no_other_waiter_its_place(client, aclie
         assert waiters(client, key) == 1
         assert place in connections()
     await first
+
+
+async def test_a_crowd_resends_at_a_bounded_rate(client, aclient, key):
+    def acquires():
+        return client.info("commandstats")["cmdstat_dlock.acquire"]["calls"]
+
+    crowd = 1500
+    async with lock(aclient, key):
+        before, start = acquires(), monotonic()
+        tasks = [asyncio.create_task(take(aclient, key, wait_ms=None)) for _ in range(crowd)]
+        await eventually(lambda: acquires() >= before + 2 * crowd)
+        assert crowd / (monotonic() - start) <= 250
+    assert len(set(await asyncio.gather(*tasks))) == crowd
 
 
 async def test_a_child_task_is_not_inside_its_parents_hold(client, aclient, key):

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Any
 
 from ._claim import FIRST_PAUSE, LONGEST_PAUSE, Claim
+from ._engine import Server
 from ._errors import FAILURES, LockBusy, LockLost, code, ends_hold, explain, lost, passes, sentence
 from ._lease import Lease, sure_until
 from ._runtime import Command, Mailbox
@@ -13,6 +14,10 @@ from ._sweep import withdraw
 from ._terms import Terms
 
 _RESEND_EVERY = 2.0
+# A crowd resends less often, or that would take all the time of an event loop.
+_RESENDS_A_SECOND = 250
+# A waiter that has a place must soon be back to read its messages.
+_RESEND_PATIENCE = 0.2
 _KEEP_MS = 3_000
 _LONGEST_QUEUE = 3600.0
 _SUBSCRIBE_WAIT = 1.0
@@ -124,7 +129,7 @@ class Acquisition:
                         pause = LONGEST_PAUSE
                     elif not passes(error) and code(error) != "GRACE":
                         raise
-                rest = _RESEND_EVERY if queued else pause
+                rest = max(_RESEND_EVERY, len(waiting) / _RESENDS_A_SECOND) if queued else pause
                 pause = FIRST_PAUSE if queued else min(2 * pause, LONGEST_PAUSE)
                 message = await mailbox.get(min(monotonic() + rest, self._deadline))
                 granted = max([message or 0, *mailbox.drain(len(mailbox))])
@@ -135,8 +140,18 @@ class Acquisition:
 
     async def _ask(self, expects_message: bool) -> tuple[float, int, bool]:
         """Returns when it asked, the token or 0, and whether a message will end the wait."""
+        server = self._claim.engine.server(self._claim.keys[0])
+        patience = _RESEND_PATIENCE if expects_message else _LONGEST_QUEUE
+        # The command's time limit starts after this wait, so a crowd is not taken for a fault.
+        if not await server.turns_to_ask.get(min(monotonic() + patience, self._deadline)):
+            return self._first, 0, expects_message
+        try:
+            return await self._ask_now(server, expects_message)
+        finally:
+            server.turns_to_ask.put(True)
+
+    async def _ask_now(self, server: Server, expects_message: bool) -> tuple[float, int, bool]:
         claim = self._claim
-        server = claim.engine.server(claim.keys[0])
         subscription = server.subscription
         queue = self._may_queue and await subscription.ready(
             min(self._first + min(_SUBSCRIBE_WAIT, claim.timeout), self._deadline)

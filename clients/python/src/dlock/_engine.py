@@ -53,6 +53,7 @@ class Server:
         self.places = Pool(runtime, self._connect, _POOL_SIZE, engine.waiters.wake)
         self.chores = Pool(runtime, self._connect, WORKERS)
         self.pools = (self.calls, self.places, self.chores)
+        self.turns_to_ask = Mailbox(runtime, [True] * _POOL_SIZE)
         self.subscription = Subscription(
             runtime, self._connect, engine.waiters, lambda: topology.alive
         )
