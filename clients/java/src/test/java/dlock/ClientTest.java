@@ -58,7 +58,11 @@ abstract class ClientTest {
   @BeforeEach
   void open() {
     jedis = RedisClient.create(HOST, PORT);
-    dlock = library.equals("jedis") ? JedisLocks.create(jedis) : LettuceLocks.create(lettuce);
+    dlock = connect();
+  }
+
+  Dlock connect() {
+    return library.equals("jedis") ? JedisLocks.create(jedis) : LettuceLocks.create(lettuce);
   }
 
   @AfterEach

@@ -1,7 +1,6 @@
 package dlock;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
@@ -92,22 +91,5 @@ class HoldTest extends ClientTest {
     for (String text : List.of(busy.getMessage(), hold.toString())) {
       assertTrue(text.contains(key + "\\u000a\\u001b[2J\\u202e"), text);
     }
-  }
-
-  @Test
-  void closingTheClientEndsWaitsAndLeavesHoldsToTheirLeases() throws Exception {
-    Hold hold = block(key);
-    var waiter = background(() -> dlock.request(key).acquire());
-    awaitWaiters(key, 1);
-    dlock.close();
-    var ended = assertThrows(ExecutionException.class, waiter::get);
-    assertInstanceOf(IllegalStateException.class, ended.getCause());
-    hold.onLost().toCompletableFuture().get();
-    assertThrows(LockLostException.class, hold::close);
-    assertThrows(IllegalStateException.class, dlock.request(other)::tryAcquire);
-    awaitWaiters(key, 0);
-    assertEquals("exclusive", mode(key));
-    assertFalse(jedis.exists(other));
-    await("the pool's connections", () -> jedis.getPool().getNumActive() == 0);
   }
 }

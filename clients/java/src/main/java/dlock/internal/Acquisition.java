@@ -89,7 +89,7 @@ final class Acquisition {
   CompletableFuture<Void> abandon(RuntimeException reason) {
     return CompletableFuture.runAsync(() -> fail(reason), serial)
         .thenCompose(
-            none -> cleanup == null ? CompletableFuture.completedFuture(null) : cleanup.firstRound);
+            none -> cleanup == null ? CompletableFuture.completedFuture(null) : cleanup.settled);
   }
 
   private void advance() {

@@ -58,9 +58,6 @@ final class Call {
   CompletableFuture<Reply> start() {
     engine.calls.add(this);
     serial.execute(this::send);
-    if (engine.isStopped()) {
-      abort();
-    }
     return result;
   }
 
@@ -70,6 +67,11 @@ final class Call {
 
   private void send() {
     if (result.isDone()) {
+      return;
+    }
+    // To withdraw it afterwards would be too late, as another thread may write it at once.
+    if (engine.isStopped()) {
+      giveUp();
       return;
     }
     if (unanswered != null) {

@@ -13,7 +13,8 @@ final class Cleanup {
   private static final long LONGEST_PAUSE = 2 * Time.SECOND;
   private static final long LIFETIME = 60 * Time.SECOND;
 
-  final CompletableFuture<Void> firstRound = new CompletableFuture<>();
+  /** Completes when nothing is left on the server, or when the server could not be told. */
+  final CompletableFuture<Void> settled = new CompletableFuture<>();
 
   private final Engine engine;
   private final List<String> keys;
@@ -61,25 +62,29 @@ final class Cleanup {
         token == 0 ? send(Command.cancel(keys, owner)) : CompletableFuture.completedFuture(true);
     cancelled
         .thenCompose(answered -> answered ? send(Command.release(keys, owner, token)) : cancelled)
-        .thenAcceptAsync(answered -> afterRound(answered && last), serial);
+        .thenAcceptAsync(answered -> afterRound(answered, last), serial);
   }
 
   private CompletableFuture<Boolean> send(Command command) {
     return new Call(engine, command, Time.FOREVER).once().start().thenApply(r -> !r.isTransient());
   }
 
-  private void afterRound(boolean clean) {
+  private void afterRound(boolean answered, boolean last) {
     running = false;
     if (again && !engine.isStopped()) {
       round();
       return;
     }
-    if (clean || Time.now() >= end || engine.isStopped()) {
+    boolean over = (answered && last) || Time.now() >= end || engine.isStopped();
+    if (over) {
       engine.cleanups.remove(owner, this);
     } else {
       timer = engine.scheduler.after(pause, this::runNow);
       pause = Math.min(pause * 2, LONGEST_PAUSE);
     }
-    firstRound.complete(null);
+    // An acquire on another pooled connection can take its place after the cancel.
+    if (over || !answered) {
+      settled.complete(null);
+    }
   }
 }

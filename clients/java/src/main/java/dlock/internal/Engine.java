@@ -77,7 +77,7 @@ public final class Engine implements Dlock {
     Stream<CompletableFuture<Void>> rounds =
         Stream.concat(
             waiters.values().stream().map(waiter -> waiter.abandon(closedException())),
-            cleanups.values().stream().map(cleanup -> cleanup.firstRound));
+            cleanups.values().stream().map(cleanup -> cleanup.settled));
     awaitAtMost(OVERTIME, CompletableFuture.allOf(rounds.toArray(CompletableFuture<?>[]::new)));
     stopped = true;
     calls.forEach(Call::abort);

@@ -147,7 +147,7 @@ final class Request implements LockRequest {
           LINGER,
           acquisition
               .result
-              .handle((hold, error) -> hold == null ? told : hold.discard().firstRound)
+              .handle((hold, error) -> hold == null ? told : hold.discard().settled)
               .thenCompose(round -> round));
       throw e;
     }
