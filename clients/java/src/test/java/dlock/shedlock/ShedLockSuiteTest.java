@@ -1,29 +1,32 @@
 package dlock.shedlock;
 
-import static org.junit.jupiter.api.Assertions.assertEquals;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import dlock.Dlock;
 import dlock.lettuce.LettuceLocks;
 import io.lettuce.core.RedisClient;
-import io.lettuce.core.api.sync.RedisCommands;
 import java.util.UUID;
 import net.javacrumbs.shedlock.core.ExtensibleLockProvider;
 import net.javacrumbs.shedlock.test.support.AbstractExtensibleLockProviderIntegrationTest;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import redis.clients.jedis.Jedis;
 
 /** Runs the tests that ShedLock has for every provider. */
 class ShedLockSuiteTest extends AbstractExtensibleLockProviderIntegrationTest {
   private static RedisClient client;
-  private static RedisCommands<String, String> redis;
+  private static Jedis redis;
   private static Dlock dlock;
 
   private final String prefix = UUID.randomUUID() + ":";
 
   @BeforeAll
   static void connect() {
-    client = RedisClient.create("redis://127.0.0.1:" + System.getenv("DLOCK_TEST_PORT"));
-    redis = client.connect().sync();
+    String url = "redis://127.0.0.1:" + System.getenv("DLOCK_TEST_PORT");
+    client = RedisClient.create(url);
+    redis = new Jedis(url);
     dlock = LettuceLocks.create(client);
     // Some of the tests have leases that are shorter than the time to connect.
     dlock.request("shedlock:warm-up").tryAcquire().orElseThrow().close();
@@ -33,6 +36,7 @@ class ShedLockSuiteTest extends AbstractExtensibleLockProviderIntegrationTest {
   static void disconnect() {
     dlock.close();
     client.close();
+    redis.close();
   }
 
   @Override
@@ -42,11 +46,16 @@ class ShedLockSuiteTest extends AbstractExtensibleLockProviderIntegrationTest {
 
   @Override
   protected void assertLocked(String name) {
-    assertEquals(1, redis.exists(prefix + name), name + " is free");
+    assertTrue(isHeld(name), name + " is free");
   }
 
   @Override
   protected void assertUnlocked(String name) {
-    assertEquals(0, redis.exists(prefix + name), name + " is held");
+    assertFalse(isHeld(name), name + " is held");
+  }
+
+  /** {@code EXISTS} would still find a lock whose lease has just ended, until the timer runs. */
+  private boolean isHeld(String name) {
+    return redis.sendCommand(() -> "DLOCK.INFO".getBytes(UTF_8), prefix + name) != null;
   }
 }
