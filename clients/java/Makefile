@@ -59,7 +59,7 @@ test-client: build
 	@echo "Testing on $(TEST_URL)"
 	java -cp 'target/classes:target/test-classes:target/lib/*' \
 	  org.junit.platform.console.ConsoleLauncher execute --scan-classpath target/test-classes \
-	  --fail-if-no-tests --disable-banner --disable-ansi-colors
+	  --fail-if-no-tests --details summary --disable-banner --disable-ansi-colors
 
 # A database other than 0 shows that the locks follow Spring's settings.
 test-example: $(EXAMPLE_JAR)
