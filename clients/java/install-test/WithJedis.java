@@ -9,7 +9,7 @@ final class WithJedis {
   public static void main(String[] args) throws InterruptedException {
     try (RedisClient redis = RedisClient.create(args[0]);
         Dlock dlock = JedisLocks.create(redis);
-        Hold hold = dlock.request("installed").acquire(Duration.ofSeconds(10))) {
+        Hold hold = dlock.request("installed").acquire(Duration.ofSeconds(60))) {
       if (dlock.request("installed").tryAcquire().isPresent()) {
         throw new AssertionError("The lock was granted twice.");
       }

@@ -48,6 +48,8 @@ abstract class ClientTest {
   @BeforeAll
   static void startLettuce() {
     lettuce = io.lettuce.core.RedisClient.create(RedisURI.create(HOST, PORT));
+    // On a busy machine, loading Netty can outlast the time limit of a test's first command.
+    lettuce.connect().close();
   }
 
   @AfterAll

@@ -10,7 +10,13 @@ import io.lettuce.core.SslOptions;
 import io.lettuce.core.api.sync.RedisStringCommands;
 import io.lettuce.core.cluster.ClusterClientOptions;
 import io.lettuce.core.cluster.RedisClusterClient;
+import io.lettuce.core.codec.StringCodec;
 import java.io.File;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 
 final class LettuceLibrary implements Library {
@@ -18,7 +24,8 @@ final class LettuceLibrary implements Library {
   private final Supplier<RedisStringCommands<String, String>> connect;
   private RedisStringCommands<String, String> commands;
 
-  LettuceLibrary(Fields settings, DlockOptions options) {
+  LettuceLibrary(Fields settings, DlockOptions options) throws IOException {
+    loadClasses();
     if (settings.has("cluster")) {
       RedisClusterClient client =
           RedisClusterClient.create(
@@ -41,6 +48,23 @@ final class LettuceLibrary implements Library {
     client.setOptions(ClientOptions.builder().sslOptions(tls(settings)).build());
     locks = LettuceLocks.create(client, options);
     connect = () -> client.connect().sync();
+  }
+
+  /**
+   * Lettuce's first connection loads Netty, which takes seconds on a busy machine, and so can
+   * outlast a scenario's first wait. A socket that never answers keeps this from the servers.
+   */
+  private static void loadClasses() throws IOException {
+    try (ServerSocket silent = new ServerSocket(0, 2, InetAddress.getByName(HOST));
+        RedisClient client = RedisClient.create()) {
+      RedisURI.Builder address = RedisURI.Builder.redis(HOST, silent.getLocalPort());
+      RedisURI uri = address.withTimeout(Duration.ofMillis(100)).build();
+      CompletableFuture.allOf(
+              client.connectAsync(StringCodec.UTF8, uri).toCompletableFuture(),
+              client.connectPubSubAsync(StringCodec.UTF8, uri).toCompletableFuture())
+          .exceptionally(timedOut -> null)
+          .join();
+    }
   }
 
   private static RedisURI uri(RedisURI.Builder builder, Fields settings) {

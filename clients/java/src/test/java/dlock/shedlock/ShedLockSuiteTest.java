@@ -23,13 +23,13 @@ class ShedLockSuiteTest extends AbstractExtensibleLockProviderIntegrationTest {
   private final String prefix = UUID.randomUUID() + ":";
 
   @BeforeAll
-  static void connect() {
+  static void connect() throws InterruptedException {
     String url = "redis://127.0.0.1:" + System.getenv("DLOCK_TEST_PORT");
     client = RedisClient.create(url);
     redis = new Jedis(url);
     dlock = LettuceLocks.create(client);
     // Some of the tests have leases that are shorter than the time to connect.
-    dlock.request("shedlock:warm-up").tryAcquire().orElseThrow().close();
+    dlock.request("shedlock:warm-up").acquire().close();
   }
 
   @AfterAll
