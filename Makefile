@@ -26,13 +26,13 @@ command:
 build: module command ## Build the module and the dlock command
 
 install: build ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
-	@scripts/package.sh install "$(BUILT)/release" "$(PREFIX)" "$(DESTDIR)"
+	@packaging/package.sh install "$(BUILT)/release" "$(PREFIX)" "$(DESTDIR)"
 
 dist: ## Pack tarballs and .debs for x86-64 and arm64 in target/dist
-	@scripts/dist.sh "$(BUILT)"
+	@packaging/dist.sh "$(BUILT)"
 
 test-dist: dist ## Install and run those packages, and build the image (needs root on x86-64 Debian)
-	@scripts/test-dist.sh "$(BUILT)"
+	@packaging/test.sh "$(BUILT)"
 
 demo: setup module ## Show the lock at work on a throwaway server
 	@scripts/setup.sh redis-cli
@@ -45,14 +45,15 @@ test-build: setup module
 	@scripts/setup.sh ps redis-cli prometheus systemd
 	$(CARGO) build --release --locked -p dlock-clockshim -p dlock-neighbour
 	$(CARGO) build --locked -p dlock --features inject-panics
-	$(CARGO) build --locked -p dlock-client --features tokio --example driver
+	$(CARGO) build --locked -p dlock-client --features tokio --bins --example driver
+	$(CARGO) build --locked -p dlock-bench
 	@$(call for_each_client,build)
 	@scripts/examples.sh python node go java
 
 # The scenarios spend most of their time in waiting, so several can share a core.
 test: test-build ## Run every test, on servers that the tests start
-	$(CARGO) test --locked --workspace --no-fail-fast --exclude dlock-scenarios
-	$(CARGO) test --locked -p dlock-scenarios -- --test-threads 4
+	$(CARGO) test --locked --workspace --no-fail-fast -- --skip clients::scenarios::
+	$(CARGO) test --locked --workspace --test servers -- --test-threads 4 clients::scenarios::
 
 FIRST_RELEASE = 68286c2
 FIRST_TREE = $(abspath $(BUILT))/first-release
@@ -65,7 +66,7 @@ $(FIRST_MODULE):
 
 test-release: setup module $(FIRST_MODULE) ## Swap files and streams with the first release (needs git history)
 	DLOCK_FIRST_MODULE="$(FIRST_MODULE)" $(CARGO) test --locked --test release
-	DLOCK_FIRST_MODULE="$(FIRST_MODULE)" $(CARGO) test --locked -p dlock-client --test client -- \
+	DLOCK_FIRST_MODULE="$(FIRST_MODULE)" $(CARGO) test --locked --test servers -- \
 	  --ignored first_release::
 
 SUPPORTED = redis-7.0.12 redis-7.0 redis-7.2 redis-7.4 redis-8 valkey-9
@@ -89,11 +90,12 @@ VALGRIND = valgrind -q --error-markers=VALGRIND-ERROR,VALGRIND-END --leak-check=
 # These send too many commands for valgrind's pace, or run other languages' clients.
 TOO_SLOW = transfers:: an_aof_that_is_cut_anywhere kill_9_under_load a_thousand_dead_waiters \
   a_cycle_that_is_too_long autorenew_keeps_every_key the_watchdog_goes_on \
-  examples:: scale:: depth_stops_at_a_million memory_comes_back no_policy_lets \
+  scale:: depth_stops_at_a_million memory_comes_back no_policy_lets \
   eviction:: renamed_locks_leave
 memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
 	@scripts/setup.sh valgrind
-	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test server -- $(TOO_SLOW:%=--skip %) $(ARGS)
+	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test servers -- $(TOO_SLOW:%=--skip %) \
+	  $(or $(ARGS),locks:: storage:: failover::)
 
 FAILOVERS ?= 1000000
 simulate: ## Simulate a group of three through FAILOVERS failovers
@@ -121,8 +123,8 @@ lint: lint-clients lint-examples lint-rivals ## Check formatting and run the lin
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --test release -- -D warnings
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
-	shellcheck scripts/*.sh scripts/dist-tests/*.sh .ci/run examples/run \
-	  deploy/debian/prerm deploy/docker/dlock-node
+	shellcheck scripts/*.sh packaging/*.sh packaging/tests/*.sh .ci/run examples/run \
+	  packaging/debian/prerm deploy/docker/dlock-node
 
 lint-clients: ## Lint and type-check the Java, Python and Node packages
 	@$(call for_each_client,lint)

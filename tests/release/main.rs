@@ -1,24 +1,24 @@
 //! The first release and this build open each other's files and streams. `make test-release`
 //! builds that release, and names its module in `DLOCK_FIRST_MODULE`.
 
-// The server tests use the rest of these.
+// The other tests use the rest of these.
 #[allow(dead_code)]
-#[path = "../server"]
-mod shared {
-    pub mod aof;
+#[path = "../failover"]
+mod failover {
     pub mod group;
     pub mod hand_overs;
-    pub mod sample;
-    pub mod support;
 }
+#[allow(dead_code)]
+#[path = "../support/mod.rs"]
+mod support;
 
 mod formats;
 mod upgrade;
 
 use dlock_harness::{Builder, Conn, Server, wait_until};
-use shared::support::{self, Checks};
-use shared::{aof, hand_overs, sample};
+use failover::hand_overs;
 use std::fs;
+use support::{Checks, aof, sample};
 
 fn first_release() -> Builder {
     let module = std::env::var("DLOCK_FIRST_MODULE").expect("`make test-release` sets this");

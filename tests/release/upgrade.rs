@@ -1,7 +1,7 @@
 //! A group in which some servers still have the first release.
 
+use crate::failover::group::*;
 use crate::first_release;
-use crate::shared::group::*;
 use crate::support::Checks;
 use dlock_harness::{Server, module_path};
 use std::fs;

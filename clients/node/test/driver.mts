@@ -1,4 +1,4 @@
-// The driver for the shared scenarios. Its protocol is in clients/scenarios/README.md.
+// The driver for the shared scenarios. Its protocol is in tests/clients/scenarios/README.md.
 import { createInterface } from "node:readline";
 import * as dlock from "dlock";
 import { connect } from "./driver-clients.mjs";

@@ -23,7 +23,9 @@ pub use port::Port;
 pub use proxy::Proxy;
 pub use reply::Reply;
 pub use sentinel::Sentinels;
-pub use server::{Builder, Flavor, Server, built_library, module_path, project_root};
+pub use server::{
+    Builder, Flavor, Server, built_library, built_program, module_path, project_root,
+};
 
 use std::time::{Duration, Instant};
 

@@ -32,8 +32,15 @@ pub fn module_path() -> PathBuf {
 }
 
 pub fn built_library(profile: &str, name: &str) -> PathBuf {
+    built(profile, &format!("lib{name}{}", env::consts::DLL_SUFFIX))
+}
+
+pub fn built_program(name: &str) -> PathBuf {
+    built("debug", name)
+}
+
+fn built(profile: &str, file: &str) -> PathBuf {
     let target = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    let file = format!("lib{name}{}", env::consts::DLL_SUFFIX);
     let path = project_root().join(target).join(profile).join(file);
     assert!(path.exists(), "{} is missing: `make test` builds it", path.display());
     path

@@ -1,4 +1,4 @@
-//! Lets the shared scenarios drive this client. clients/scenarios/README.md has the protocol.
+//! Lets the shared scenarios drive this client. tests/clients/scenarios/README.md has the protocol.
 
 mod blocking;
 mod ffi;

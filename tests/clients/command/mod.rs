@@ -1,0 +1,14 @@
+//! The `dlock` command.
+
+mod contention;
+mod doctor;
+mod endpoints;
+mod flock;
+mod generate;
+mod log;
+mod nested;
+mod outages;
+mod run;
+mod stopping;
+mod terminal;
+mod views;

@@ -1,0 +1,17 @@
+//! The Rust client.
+
+// Shared by the tests.
+mod load;
+
+mod access;
+mod asynchronous;
+mod cluster;
+mod confirmed;
+mod first_release;
+mod guard;
+mod quorum;
+mod resends;
+mod sentinel;
+mod terms;
+mod upgrade;
+mod waiting;

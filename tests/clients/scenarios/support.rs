@@ -1,0 +1,83 @@
+//! What the scenarios ask of a server.
+
+use super::driver::Hold;
+use dlock_harness::{Reply, Server, wait_until};
+use std::time::{Duration, Instant};
+
+/// A lease that no scenario outlasts, so a hold that is left behind stays to be seen.
+pub const LONG: &str = "lease=600000";
+
+pub fn stat(server: &Server, name: &str) -> i64 {
+    server.conn().info_int("dlock", &format!("dlock_{name}"))
+}
+
+/// How often the server has run commands whose names start with `prefix`.
+pub fn calls(server: &Server, prefix: &str) -> usize {
+    let stats = server.conn().call("INFO commandstats").text();
+    let lines = stats.lines().filter(|line| line.starts_with(&format!("cmdstat_{prefix}")));
+    let of_clients = lines.filter(|line| !line.starts_with("cmdstat_dlock.probe"));
+    of_clients.map(|line| line.split(['=', ',']).nth(1).unwrap().parse::<usize>().unwrap()).sum()
+}
+
+pub fn info(server: &Server, key: &str) -> Reply {
+    server.conn().call(&format!("DLOCK.INFO {key}"))
+}
+
+/// Takes the lock for somebody else.
+#[track_caller]
+pub fn block(server: &Server, key: &str) {
+    server.conn().call(&format!("DLOCK.ACQUIRE {key} blocker 600000")).int();
+}
+
+#[track_caller]
+pub fn unblock(server: &Server, key: &str) {
+    assert_eq!(server.conn().call(&format!("DLOCK.RELEASE {key} blocker")), 0);
+}
+
+#[track_caller]
+pub fn await_waiters(server: &Server, count: i64) {
+    wait_until(&format!("{count} waiters"), || stat(server, "waiters") == count);
+}
+
+#[track_caller]
+pub fn await_free(server: &Server, key: &str) {
+    wait_until("the lock to be free, with no waiter", || info(server, key).is_null());
+}
+
+/// Waits until the server has seen the hold's lease grow.
+#[track_caller]
+pub fn await_renewal(server: &Server, key: &str, hold: &Hold) {
+    let mut least = i64::MAX;
+    wait_until("a renewal", || {
+        let left = assert_holds(server, key, hold).field("ttl_ms").int();
+        least = least.min(left);
+        left > least
+    });
+}
+
+/// Checks that the client's hold is the server's only one, at depth 1, and returns its fields.
+#[track_caller]
+pub fn assert_holds(server: &Server, key: &str, hold: &Hold) -> Reply {
+    let info = info(server, key);
+    assert!(!info.is_null(), "the lock is free, but the client has {hold:?}");
+    let [holder] = info.field("holders").items() else { panic!("{hold:?}, but {info:?}") };
+    let (token, owner) = (holder.field("token").int(), holder.field("owner").text());
+    assert_eq!(Hold { token, owner }, *hold);
+    assert_eq!(*holder.field("depth"), 1);
+    holder.clone()
+}
+
+/// Checks that a call ends soon after its limit. The margin is for a noisy machine, and is still
+/// well below the time that the Redis libraries would take by themselves.
+#[track_caller]
+pub fn soon_after<T>(limit_ms: u64, call: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = call();
+    let (time, bound) = (start.elapsed(), Duration::from_millis(limit_ms + 7_000));
+    assert!(time < bound, "a call with a limit of {limit_ms} ms took {time:?}");
+    result
+}
+
+pub fn ports(servers: &[Server]) -> String {
+    servers.iter().map(|server| server.port().to_string()).collect::<Vec<_>>().join(",")
+}
