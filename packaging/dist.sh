@@ -9,9 +9,9 @@ cpus=(x86_64 aarch64)
 built() { echo "$target/cross/$1-unknown-linux-gnu/release"; }
 
 "$here/../scripts/setup.sh" compiler dpkg
-"$packaging/cross.sh" "$target/cross" $glibc "${cpus[@]}"
+"$here/cross.sh" "$target/cross" $glibc "${cpus[@]}"
 for cpu in "${cpus[@]}"; do
-  "$packaging/check-portable.sh" $glibc "$(built "$cpu")"/{dlock,libdlock.so}
+  "$here/check-portable.sh" $glibc "$(built "$cpu")"/{dlock,libdlock.so}
 done
 
 DLOCK_NATIVE=$(built "$(uname -m)")/dlock
@@ -19,6 +19,6 @@ export DLOCK_NATIVE
 # The Dockerfile and the tests expect the packages of only one version.
 rm -f "$target"/dist/dlock[-_]*
 for cpu in "${cpus[@]}"; do
-  "$packaging/package.sh" tarball "$(built "$cpu")" "$target/dist" "$cpu"
-  "$packaging/package.sh" deb "$(built "$cpu")" "$target/dist" "$cpu" $glibc
+  "$here/package.sh" tarball "$(built "$cpu")" "$target/dist" "$cpu"
+  "$here/package.sh" deb "$(built "$cpu")" "$target/dist" "$cpu" $glibc
 done
