@@ -2,6 +2,7 @@
 
 use super::guard::{INTERNAL_ERROR, guard};
 use super::load::require;
+use super::string::arguments;
 use super::{Context, Loader, OK, Str};
 use redis_module::raw::{self, RedisModuleCommandArg, RedisModuleCtx, RedisModuleString};
 use std::ffi::{CStr, CString, c_int};
@@ -80,17 +81,6 @@ unsafe extern "C" fn run<C: Command>(
         call.context.reply_error(format_args!("ERR {INTERNAL_ERROR}"));
     }
     OK
-}
-
-/// # Safety
-/// `argv` points to `argc` strings that live for `'a`, unless there are none.
-#[inline]
-pub(super) unsafe fn arguments<'a>(
-    argv: *mut *mut RedisModuleString,
-    argc: c_int,
-) -> &'a [Str<'a>] {
-    // SAFETY: as the caller promises, and a `Str` is laid out as the pointer.
-    if argc > 0 { unsafe { std::slice::from_raw_parts(argv.cast(), argc as usize) } } else { &[] }
 }
 
 pub struct CommandSpec {

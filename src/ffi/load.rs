@@ -2,6 +2,7 @@
 
 use super::context::DETACHED;
 use super::guard::{guard, log_panics};
+use super::string::arguments;
 use super::{Context, ERR, OK, Str, log_warning};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 use std::cell::Cell;
@@ -97,7 +98,7 @@ pub unsafe extern "C" fn RedisModule_OnLoad(
     let loaded = guard(|| {
         log_panics();
         // SAFETY: as the caller promises.
-        let args = unsafe { super::command::arguments(argv, argc) };
+        let args = unsafe { arguments(argv, argc) };
         crate::load(&Loader { context: &Context(context), args })
             .inspect_err(|cause| log_warning(&format!("not loaded: {cause}")))
     });

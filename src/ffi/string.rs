@@ -1,6 +1,7 @@
 //! The server's strings, which are bytes.
 
 use redis_module::raw::RedisModuleString;
+use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
@@ -47,4 +48,15 @@ impl Drop for OwnedStr {
         // SAFETY: this gives up our one reference. The server counts its own.
         unsafe { api!(RedisModule_FreeString)(null_mut(), self.0) }
     }
+}
+
+/// # Safety
+/// `argv` points to `argc` strings that live for `'a`, unless there are none.
+#[inline]
+pub(super) unsafe fn arguments<'a>(
+    argv: *mut *mut RedisModuleString,
+    argc: c_int,
+) -> &'a [Str<'a>] {
+    // SAFETY: as the caller promises, and a `Str` is laid out as the pointer.
+    if argc > 0 { unsafe { std::slice::from_raw_parts(argv.cast(), argc as usize) } } else { &[] }
 }

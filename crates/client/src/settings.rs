@@ -27,6 +27,14 @@ impl Address {
         let (host, port) = text.rsplit_once(':')?;
         Some(Self { host: host.trim_matches(['[', ']']).into(), port: port.parse().ok()? })
     }
+
+    /// A cluster node that does not know a host means the one that it was reached on.
+    pub fn relative_to(self, asked: &Self) -> Self {
+        match &*self.host {
+            "" | "?" => Self { host: asked.host.clone(), port: self.port },
+            _ => self,
+        }
+    }
 }
 
 impl fmt::Display for Address {

@@ -1,6 +1,5 @@
 //! Exit statuses.
 
-use super::output::say;
 use crate::error::{Error, ErrorKind};
 
 // Statuses from 64 on are those of sysexits.h and of the shell.
@@ -15,8 +14,8 @@ pub const NOT_FOUND: u8 = 127;
 
 /// An early end, and what to say about it.
 pub struct Exit {
-    status: u8,
-    message: Option<String>,
+    pub status: u8,
+    pub message: Option<String>,
 }
 
 impl Exit {
@@ -26,12 +25,6 @@ impl Exit {
 
     pub fn quiet(status: u8) -> Self {
         Self { status, message: None }
-    }
-
-    /// Prints the message, and returns the status.
-    pub fn report(self) -> u8 {
-        self.message.inspect(|message| say(message));
-        self.status
     }
 }
 

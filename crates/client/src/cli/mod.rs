@@ -20,7 +20,6 @@ mod terminal;
 mod watch;
 
 use args::Action;
-use exit::Exit;
 use std::process::ExitCode;
 
 /// Runs the command line of this process, which must not have started a thread.
@@ -33,5 +32,5 @@ pub fn main() -> ExitCode {
         Action::Doctor(args) => doctor::doctor(&args),
         Action::Generate { what } => generate::generate(what).map(|()| 0),
     });
-    ExitCode::from(result.unwrap_or_else(Exit::report))
+    ExitCode::from(result.unwrap_or_else(output::report))
 }

@@ -13,6 +13,12 @@ pub fn say(message: impl Display) {
     let _ = io::stderr().write_all(format!("dlock: {message}\n").as_bytes());
 }
 
+/// Prints the message, and returns the status.
+pub fn report(exit: Exit) -> u8 {
+    exit.message.inspect(|message| say(message));
+    exit.status
+}
+
 pub fn print(text: impl AsRef<[u8]>) -> Result<(), Exit> {
     io::stdout().write_all(text.as_ref()).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Exit::quiet(0),

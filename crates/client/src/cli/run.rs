@@ -6,7 +6,7 @@ use super::ffi;
 use super::holding::{self, Holding};
 use super::job::Job;
 use super::keeper::Keeper;
-use super::output::{argument, say};
+use super::output::{argument, report, say};
 use super::supervisor::{Supervisor, Timing};
 use crate::error::{Error, ErrorKind};
 use crate::guard::Guard;
@@ -43,7 +43,7 @@ pub fn run(args: &Run) -> u8 {
             }
             return args.conflict_exit_code.unwrap_or(NOT_ACQUIRED);
         }
-        Err(exit) => exit.report(),
+        Err(exit) => report(exit),
     };
     // `-E 0` asks for a busy lock to count as success, so it reserves nothing.
     if status == 0 || args.conflict_exit_code != Some(status) {

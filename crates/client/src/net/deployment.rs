@@ -1,7 +1,7 @@
 //! One server, Sentinel service or Cluster: sends commands to it, and follows redirections.
 
 use super::pool::Pool;
-use super::topology::{Topology, relative_to};
+use super::topology::Topology;
 use crate::error::{Error, Result};
 use crate::settings::{Address, Settings};
 use redis::cluster_routing::Slot;
@@ -99,7 +99,7 @@ impl Deployment {
                 };
                 match target.filter(|_| hop.redirects < MAX_REDIRECTS) {
                     Some(target) => {
-                        let target = relative_to(&hop.address, target);
+                        let target = target.relative_to(&hop.address);
                         if error.code() == Some("MOVED") {
                             self.topology.learn_owner(commands[index].0, target.clone());
                         }

@@ -1,7 +1,6 @@
 //! Reading the reply to `CLUSTER SHARDS`.
 
 use super::fields::{Fields, field};
-use super::topology::relative_to;
 use crate::error::{Error, Result};
 use crate::settings::Address;
 use crate::text::inert;
@@ -54,7 +53,7 @@ fn address(member: &Fields, asked: &Address, port_field: &str) -> Result<Address
     // `?` stands for a host name that was never set. Unlike an empty one, it can be any host.
     let endpoint = text(member, "endpoint");
     let host = if endpoint == "?" { text(member, "ip") } else { endpoint };
-    Ok(relative_to(asked, Address { host: host.into(), port }))
+    Ok(Address { host: host.into(), port }.relative_to(asked))
 }
 
 fn members(shard: &Fields) -> Vec<Fields> {

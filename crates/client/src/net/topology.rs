@@ -227,11 +227,3 @@ impl Topology {
         Ok(address)
     }
 }
-
-/// A cluster node that does not know a host means the one that it was reached on.
-pub(super) fn relative_to(asked: &Address, named: Address) -> Address {
-    match &*named.host {
-        "" | "?" => Address { host: asked.host.clone(), port: named.port },
-        _ => named,
-    }
-}

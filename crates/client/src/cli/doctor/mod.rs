@@ -7,7 +7,7 @@ mod server;
 use super::args::Doctor;
 use super::exit::{Exit, HAZARD, UNAVAILABLE};
 use super::inspector::Inspector;
-use super::output::{json_line, print, say};
+use super::output::{json_line, print, report, say};
 use census::Census;
 use checks::Hazard;
 use serde_json::{Value, json};
@@ -26,7 +26,7 @@ pub fn doctor(args: &Doctor) -> Result<u8, Exit> {
         to_text(&servers, &hazards, failures.is_empty())
     });
     // The verdict matters more than a reader that has gone away.
-    match (printed.map_or_else(Exit::report, |()| 0), hazards.len()) {
+    match (printed.map_or_else(report, |()| 0), hazards.len()) {
         _ if !failures.is_empty() => Ok(UNAVAILABLE),
         (0, 1..) => Ok(HAZARD),
         (status, _) => Ok(status),
