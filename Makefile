@@ -66,8 +66,6 @@ $(FIRST_MODULE):
 
 test-release: setup module $(FIRST_MODULE) ## Swap files and streams with the first release (needs git history)
 	DLOCK_FIRST_MODULE="$(FIRST_MODULE)" $(CARGO) test --locked --test release
-	DLOCK_FIRST_MODULE="$(FIRST_MODULE)" $(CARGO) test --locked --test servers -- \
-	  --ignored first_release::
 
 SUPPORTED = redis-7.0.12 redis-7.0 redis-7.2 redis-7.4 redis-8 valkey-9
 REFUSED = redis-6.2 redis-7.0.0 redis-7.0.11

@@ -85,10 +85,6 @@ impl Error {
         };
         let kind = match error.code() {
             Some("NOAUTH") => return explained(ErrorKind::Denied, "needs a password"),
-            Some("ERR") if detail.starts_with("unknown command 'DLOCK.M") => {
-                let words = "does not have the DLOCK module in a version that takes several keys";
-                return explained(ErrorKind::NoModule, words);
-            }
             Some("ERR") if detail.starts_with("unknown command 'DLOCK.") => {
                 let words =
                     "does not have the DLOCK module: start it with `loadmodule libdlock.so`";

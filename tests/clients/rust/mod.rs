@@ -7,7 +7,6 @@ mod access;
 mod asynchronous;
 mod cluster;
 mod confirmed;
-mod first_release;
 mod guard;
 mod quorum;
 mod resends;

@@ -84,17 +84,6 @@ impl Inspector {
         reply.map_err(|error| topology.failed(node, error))
     }
 
-    /// The same for a command that not every version of the module has, after
-    /// [`Self::require_module`].
-    pub fn ask_module<T: FromRedisValue>(&self, node: &Address, command: &Cmd) -> Result<T> {
-        self.ask(node, command).map_err(|error| match error.kind() {
-            ErrorKind::NoModule => {
-                error.with_message(format!("{node} has a DLOCK module that is too old for this"))
-            }
-            _ => error,
-        })
-    }
-
     pub fn has_sentinels(&self) -> bool {
         self.deployment.topology.sentinel().is_some()
     }

@@ -40,7 +40,7 @@ pub fn log(args: &Log) -> std::result::Result<(), Exit> {
 }
 
 fn ask(servers: &Inspector, node: &Address, args: &Log) -> Result<Vec<Incident>> {
-    let all: Vec<Fields> = servers.ask_module(node, cmd("DLOCK.LOG").arg(("GET", -1)))?;
+    let all: Vec<Fields> = servers.ask(node, cmd("DLOCK.LOG").arg(("GET", -1)))?;
     let is_wanted = |fields: &Fields| {
         let kind = text(fields, "kind");
         let is_on_a_wanted_key = number(fields, "db") as i64 == servers.database

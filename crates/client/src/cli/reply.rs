@@ -1,4 +1,4 @@
-//! Reading the maps that servers reply. A field that an older module lacks reads as empty.
+//! Reading the maps that servers reply. A missing field reads as empty.
 
 use super::output::json_bytes;
 use crate::net::{Fields, field};

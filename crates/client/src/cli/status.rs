@@ -65,9 +65,9 @@ fn ask(servers: &Inspector, node: &Address, args: &Status) -> Result<Server> {
     } else {
         keys = scan(servers, node, pattern)?;
         // A lock with waiters and no holder has no key to be found.
-        keys.extend(if_offered(contended(servers, node, pattern))?);
+        keys.extend(if_allowed(contended(servers, node, pattern))?);
     }
-    let grace: Fields = if_offered(servers.ask(node, cmd("DLOCK.GRACE").arg("GET")))?;
+    let grace: Fields = if_allowed(servers.ask(node, cmd("DLOCK.GRACE").arg("GET")))?;
     let mut locks = Vec::new();
     for key in keys {
         let mut info = cmd("DLOCK.INFO");
@@ -84,10 +84,10 @@ fn ask(servers: &Inspector, node: &Address, args: &Status) -> Result<Server> {
     Ok(Server { name: node.to_string(), grace, locks })
 }
 
-/// The list of holders needs neither an operator's rights nor the newest module.
-fn if_offered<T: Default>(reply: Result<T>) -> Result<T> {
+/// The list of holders does not need an operator's rights.
+fn if_allowed<T: Default>(reply: Result<T>) -> Result<T> {
     reply.or_else(|error| match error.kind() {
-        ErrorKind::Denied | ErrorKind::NoModule => Ok(T::default()),
+        ErrorKind::Denied => Ok(T::default()),
         _ => Err(error),
     })
 }
@@ -106,8 +106,7 @@ fn scan(servers: &Inspector, node: &Address, pattern: &[u8]) -> Result<BTreeSet<
 }
 
 fn contended(servers: &Inspector, node: &Address, pattern: &[u8]) -> Result<BTreeSet<Vec<u8>>> {
-    let all: Vec<Fields> =
-        servers.ask_module(node, cmd("DLOCK.CONTENDED").arg(("COUNT", i32::MAX)))?;
+    let all: Vec<Fields> = servers.ask(node, cmd("DLOCK.CONTENDED").arg(("COUNT", i32::MAX)))?;
     let here = all.iter().filter(|lock| number(lock, "db") as i64 == servers.database);
     Ok(here.map(|lock| bytes(lock, "key")).filter(|key| fits(pattern, key)).collect())
 }

@@ -19,7 +19,6 @@ pub(super) enum Place<'a> {
     None,
     Queue(Duration, &'a str),
     Keep(Duration),
-    Block(Duration),
 }
 
 impl Claim {
@@ -27,7 +26,7 @@ impl Claim {
         Arc::new(Self { slot: Slot::for_key(&terms.keys[0]), terms, owner })
     }
 
-    pub(super) fn acquire(&self, place: Place<'_>, with_holding: bool) -> Cmd {
+    pub(super) fn acquire(&self, place: Place<'_>) -> Cmd {
         let Terms { shared, limit, weight, min_hold, max_hold, holding, .. } = &*self.terms;
         let mut command = self.on_all_keys("DLOCK.ACQUIRE", "DLOCK.MACQUIRE");
         command
@@ -37,16 +36,11 @@ impl Claim {
             .arg(weight.filter(|&weight| weight > 1).map(|weight| ("WEIGHT", weight)))
             .arg((!min_hold.is_zero()).then(|| ("MINHOLD", millis(*min_hold))))
             .arg(max_hold.map(|cap| ("MAXHOLD", millis(cap))))
-            .arg((with_holding && !holding.is_empty()).then_some((
-                "HOLDING",
-                holding.len(),
-                holding,
-            )));
+            .arg((!holding.is_empty()).then_some(("HOLDING", holding.len(), holding)));
         match place {
             Place::None => &mut command,
             Place::Queue(time, channel) => command.arg(("QUEUE", millis(time), channel)),
             Place::Keep(time) => command.arg(("KEEP", millis(time))),
-            Place::Block(time) => command.arg(("WAIT", millis(time))),
         }
         .arg("IDEMPOTENT");
         command

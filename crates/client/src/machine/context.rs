@@ -16,8 +16,6 @@ pub(super) enum Verb {
     Try,
     /// An acquire that takes a place and replies at once.
     Enqueue,
-    /// An acquire that blocks its connection.
-    Block,
     /// Any command that cannot make a hold.
     Other,
 }
@@ -40,13 +38,6 @@ pub(crate) struct Transmit {
     pub slot: Slot,
     pub command: Vec<u8>,
     pub deadline: Instant,
-}
-
-impl Transmit {
-    /// Whether it needs a connection to itself.
-    pub fn blocks(&self) -> bool {
-        self.request.verb == Verb::Block
-    }
 }
 
 pub(super) struct Context {

@@ -162,9 +162,9 @@ impl Engine {
         &self.cx.channel
     }
 
-    /// Whether a command of this session is waiting to be sent, and will not block.
+    /// Whether a command of this session is waiting to be sent.
     pub fn has_transmit(&self, id: Id) -> bool {
-        self.cx.transmits.iter().any(|it| it.request.session == id && !it.blocks())
+        self.cx.transmits.iter().any(|it| it.request.session == id)
     }
 
     pub fn poll_transmit(&mut self) -> Option<Transmit> {

@@ -75,13 +75,12 @@ impl Link {
     pub fn send_acquire(&mut self, cx: &mut Context, verb: Verb, command: &Cmd, limit: Duration) {
         self.in_flight += 1;
         self.has_queued |= verb != Verb::Try;
-        self.is_dirty |= verb == Verb::Block;
         self.transmit(cx, verb, command, limit);
     }
 
     pub fn send_try(&mut self, cx: &mut Context, limit: Duration) {
         let peer = &cx.peers[self.server];
-        let command = self.claim.acquire(Place::None, !peer.lacks_holding);
+        let command = self.claim.acquire(Place::None);
         self.send_acquire(cx, Verb::Try, &command, limit.min(peer.reply_time()));
     }
 

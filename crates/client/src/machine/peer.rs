@@ -43,9 +43,6 @@ pub(super) enum Channel {
 pub(crate) struct Peer {
     pub(super) timeout: Duration,
     pub(super) foreign_is_busy: bool,
-    /// The first release of the module has neither option.
-    pub(super) lacks_keep: bool,
-    pub(super) lacks_holding: bool,
     /// The sessions that rest on the subscription, or on the connection that took their place.
     pub(super) parked: BTreeSet<u64>,
     /// Something has happened after which those must ask again.
@@ -63,8 +60,6 @@ impl Peer {
         Self {
             timeout,
             foreign_is_busy,
-            lacks_keep: false,
-            lacks_holding: false,
             parked: BTreeSet::new(),
             is_disturbed: false,
             message_due: None,
@@ -128,23 +123,6 @@ impl Peer {
         if matches!(self.subscription, Subscription::Open { epoch: known } if known < epoch) {
             self.close();
         }
-        // The next connection may lead to a newer module.
-        if error.is_some_and(Error::spoils_connection) {
-            (self.lacks_keep, self.lacks_holding, self.is_disturbed) = (false, false, true);
-        }
-    }
-
-    /// True if `error` is about an option that an acquire can do without, as it will from now on.
-    pub(super) fn adapt(&mut self, now: Instant, error: &Error) -> bool {
-        if error.says("ERR", "unknown option 'KEEP'") {
-            self.lacks_keep = true;
-        } else if error.says("ERR", "unknown option 'HOLDING'") {
-            self.lacks_holding = true;
-        } else if error.says("NOPERM", "the channel of QUEUE") {
-            self.forbid(now);
-        } else {
-            return false;
-        }
-        true
+        self.is_disturbed |= error.is_some_and(Error::spoils_connection);
     }
 }

@@ -16,8 +16,6 @@ const RESEND_PERIOD: Duration = Duration::from_secs(2);
 /// Long enough to keep a place through a hiccup. A frozen process loses it in the end.
 const QUEUE_TIME: Duration = Duration::from_secs(60);
 const KEEP_TIME: Duration = Duration::from_secs(3);
-/// Short, since each `WAIT` on a silent server has a thread until its time is up.
-const BLOCK_TIME: Duration = Duration::from_secs(10);
 const FIRST_POLL_PAUSE: Duration = Duration::from_millis(5);
 const LAST_POLL_PAUSE: Duration = Duration::from_millis(100);
 /// How many grants may run out unconfirmed before the lease is taken to be too short.
@@ -110,15 +108,8 @@ impl Waiter {
     /// Acts on messages and on the time.
     fn review_wait(&mut self, cx: &mut Context) -> Flow {
         let is_over = self.limit.end.is_some_and(|end| cx.has_come(end));
-        match self.link.pending() {
-            // The next `WAIT` takes over the place of this one, so there is no gap.
-            Some(Request { verb: Verb::Block, sent, .. })
-                if is_over || cx.has_come(sent + RESEND_PERIOD) =>
-            {
-                self.link.interrupt(cx.now);
-            }
-            Some(_) => return Continue(()),
-            None => {}
+        if self.link.pending().is_some() {
+            return Continue(());
         }
         if let Some(token) = self.granted.take() {
             return self.accept(cx, token, self.started);
@@ -137,7 +128,7 @@ impl Waiter {
     fn enqueue(&mut self, cx: &mut Context, limit: Duration) {
         let peer = &mut cx.peers[self.link.server];
         let (reply_time, left) = (peer.reply_time(), self.limit.left(cx.now));
-        let (verb, place, limit) = match peer.channel(cx.now) {
+        let place = match peer.channel(cx.now) {
             Channel::Soon(until) => {
                 peer.parked.insert(cx.session);
                 cx.has_come(until.min(self.limit.end.unwrap_or(until)));
@@ -145,23 +136,13 @@ impl Waiter {
             }
             Channel::Ready => {
                 peer.parked.insert(cx.session);
-                let place = Place::Queue(left.min(QUEUE_TIME), &cx.channel);
-                (Verb::Enqueue, place, limit.min(reply_time))
+                Place::Queue(left.min(QUEUE_TIME), &cx.channel)
             }
-            Channel::Missing if !peer.lacks_keep => {
-                (Verb::Enqueue, Place::Keep(KEEP_TIME), limit.min(reply_time))
-            }
-            Channel::Missing if self.is_busy => {
-                (Verb::Block, Place::Block(left.min(BLOCK_TIME)), BLOCK_TIME + reply_time)
-            }
-            Channel::Missing => (Verb::Try, Place::None, limit.min(reply_time)),
+            Channel::Missing => Place::Keep(KEEP_TIME),
         };
         self.listens = matches!(place, Place::Queue(..));
-        let command = self.link.claim.acquire(place, !peer.lacks_holding);
-        self.link.send_acquire(cx, verb, &command, limit);
-        if verb == Verb::Block {
-            cx.has_come(cx.now + RESEND_PERIOD);
-        }
+        let command = self.link.claim.acquire(place);
+        self.link.send_acquire(cx, Verb::Enqueue, &command, limit.min(reply_time));
     }
 
     fn handle_reply(&mut self, cx: &mut Context, request: Request, reply: Reply) -> Flow {
@@ -190,12 +171,10 @@ impl Waiter {
                 let resend = cx.now + RESEND_PERIOD.min(peer.reply_time());
                 self.link.not_before = peer.message_due.map_or(resend, |due| due.min(resend));
             }
-            (Step::Wait, None) if request.verb == Verb::Enqueue => {
+            (Step::Wait, None) => {
                 self.link.not_before = cx.now + self.poll_pause;
                 self.poll_pause = (self.poll_pause * 2).min(LAST_POLL_PAUSE);
             }
-            // A `WAIT` comes next, and does its own waiting.
-            (Step::Wait, None) => {}
         }
         Continue(())
     }
@@ -239,11 +218,13 @@ impl Waiter {
                 return Continue(());
             }
             _ if peer.is_busy_signal(&error) => return Break(Ok(None)),
-            _ if peer.adapt(cx.now, &error) => return Continue(()),
+            _ if error.says("NOPERM", "the channel of QUEUE") => {
+                peer.forbid(cx.now);
+                return Continue(());
+            }
             _ => {}
         }
         self.link.back_off(cx, Duration::MAX);
-        // A plain try does not queue in a grace, and a `WAIT` does.
         self.is_busy = error.kind() == ErrorKind::Grace;
         let may_pass = error.is_transient() || (self.is_busy && is_waiting);
         // An attempt with no time to succeed would only hide the real cause.

@@ -1,6 +1,5 @@
 //! One server, Sentinel service or Cluster: sends commands to it, and follows redirections.
 
-use super::pool::Pool;
 use super::topology::Topology;
 use crate::error::{Error, Result};
 use crate::settings::{Address, Settings};
@@ -33,23 +32,9 @@ impl Deployment {
 
     /// Sends one command on a pooled connection.
     pub fn send(&self, command: Command<'_>, deadline: Instant) -> Result<Value> {
-        self.send_one(&self.topology.pool, command, deadline)
-    }
-
-    /// Sends one command on a connection that is closed afterwards.
-    pub fn send_alone(&self, command: Command<'_>, deadline: Instant) -> Result<Value> {
-        self.send_one(&self.topology.pool.sibling(), command, deadline)
-    }
-
-    /// Pipelines commands that are thought to belong on one node, and passes on each one's result
-    /// with its index.
-    pub fn send_batch(
-        &self,
-        commands: &[Command<'_>],
-        deadline: Instant,
-        take: impl FnMut(usize, Result<Value>),
-    ) {
-        self.route(&self.topology.pool, commands, deadline, take);
+        let mut reply = Ok(Value::Nil);
+        self.send_batch(&[command], deadline, |_, result| reply = result);
+        reply
     }
 
     /// A connection to the primary, or in a cluster to any node, since a message reaches them all.
@@ -63,15 +48,10 @@ impl Deployment {
         }
     }
 
-    fn send_one(&self, pool: &Pool, command: Command<'_>, deadline: Instant) -> Result<Value> {
-        let mut reply = Ok(Value::Nil);
-        self.route(pool, &[command], deadline, |_, result| reply = result);
-        reply
-    }
-
-    fn route(
+    /// Pipelines commands that are thought to belong on one node, and passes on each one's result
+    /// with its index.
+    pub fn send_batch(
         &self,
-        pool: &Pool,
         commands: &[Command<'_>],
         deadline: Instant,
         mut take: impl FnMut(usize, Result<Value>),
@@ -87,7 +67,7 @@ impl Deployment {
         let mut next = Some(Hop { address, asking: false, redirects: 0, indices });
         let mut later = Vec::new();
         while let Some(hop) = next {
-            let refusals = self.visit(pool, &hop, commands, deadline, &mut take);
+            let refusals = self.visit(&hop, commands, deadline, &mut take);
             // Asked once, however many commands a demoted primary has refused.
             let is_demoted = refusals.iter().any(|(_, error)| error.code() == Some("READONLY"));
             let successor = is_demoted.then(|| self.topology.successor(&hop.address, deadline));
@@ -119,7 +99,6 @@ impl Deployment {
     /// Makes one exchange. Returns the server's errors, and passes on every other result.
     fn visit(
         &self,
-        pool: &Pool,
         hop: &Hop,
         commands: &[Command<'_>],
         deadline: Instant,
@@ -133,7 +112,7 @@ impl Deployment {
         }
         let (mut refusals, mut received, mut asking_error) = (Vec::new(), 0, None);
         let count = hop.indices.len() * stride;
-        let result = pool.exchange(&hop.address, &packed, count, deadline, |reply| {
+        let result = self.topology.pool.exchange(&hop.address, &packed, count, deadline, |reply| {
             let index = hop.indices[received / stride];
             received += 1;
             match reply.extract_error() {

@@ -44,11 +44,6 @@ impl Pool {
         matches!(self.login.addr(), ConnectionAddr::TcpTls { .. })
     }
 
-    /// An empty pool with the same login.
-    pub fn sibling(&self) -> Self {
-        Self::new(self.login.clone())
-    }
-
     /// A connection that is not the pool's.
     pub fn connect(&self, address: &Address, deadline: Instant) -> Result<Connection> {
         connect(&self.login, address, deadline)

@@ -116,7 +116,7 @@ impl Reactor {
     ) -> Option<Transmit> {
         let (mut own, mut transmits, mut wakers) = (None, Vec::new(), Vec::new());
         while let Some(transmit) = state.engine.poll_transmit() {
-            if own.is_none() && caller == Some(transmit.request.session) && !transmit.blocks() {
+            if own.is_none() && caller == Some(transmit.request.session) {
                 state.direct_sends += 1;
                 own = Some(transmit);
             } else {
@@ -162,22 +162,10 @@ impl Reactor {
 
     fn dispatch(self: &Arc<Self>, transmit: Transmit) {
         let (reactor, request) = (self.clone(), transmit.request);
-        if transmit.blocks() {
-            if let Err(error) = spawn("dlock-wait", move || reactor.send_alone(&transmit)) {
-                self.report(request.server, [(request, Err(error))]);
-            }
-            return;
-        }
         let node = self.deployments[request.server].topology.owner_of(transmit.slot);
         let mut outboxes = locked(&self.outboxes);
         let outbox = outboxes.entry((request.server, node)).or_insert_with(Batches::new);
         outbox.push(transmit, move |batch| reactor.send_batch(request.server, batch));
-    }
-
-    fn send_alone(self: &Arc<Self>, transmit: &Transmit) {
-        let Transmit { request, slot, command, deadline } = transmit;
-        let reply = self.deployments[request.server].send_alone((*slot, command), *deadline);
-        self.report(request.server, [(*request, reply)]);
     }
 
     fn send_batch(self: &Arc<Self>, server: usize, batch: Vec<Transmit>) {

@@ -64,7 +64,7 @@ impl Server {
             Err(error) if error.kind() == ErrorKind::NoModule => return Ok(vec![NO_MODULE.into()]),
             result => result?,
         }
-        let lines: Vec<String> = servers.ask_module(&self.address, &cmd("DLOCK.DOCTOR"))?;
+        let lines: Vec<String> = servers.ask(&self.address, &cmd("DLOCK.DOCTOR"))?;
         Ok(lines.iter().filter(|line| *line != ALL_CLEAR).map(inert).collect())
     }
 
