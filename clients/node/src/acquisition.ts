@@ -128,7 +128,7 @@ export class Acquisition {
   }
 
   async #poll(): Promise<Grant | number> {
-    const grant = await this.#ask(this.#terms.keepsPlace ? [] : ["KEEP", KEEP_MS]);
+    const grant = await this.#ask(["KEEP", KEEP_MS]);
     const pauseMs = this.#pollMs;
     this.#pollMs = Math.min(pauseMs * 2, LONGEST_POLL_MS);
     return grant ?? pauseMs;
@@ -142,7 +142,7 @@ export class Acquisition {
       throw this.#isForeign(error) ? busy() : error;
     });
     if (grant) return grant;
-    this.#dirty = this.#terms.keepsPlace;
+    this.#dirty = false;
     throw busy();
   }
 

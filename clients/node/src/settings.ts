@@ -18,8 +18,6 @@ export interface LockTerms extends HoldTerms {
   maxHoldMs: number;
   /** Options for every `DLOCK.ACQUIRE` of the acquisition. */
   options: (string | number)[];
-  /** The caller's own options have `KEEP`, so even a single try takes a place. */
-  keepsPlace: boolean;
 }
 
 export function integer(name: string, value: unknown, least = 1, most = YEAR_MS): number {
@@ -63,13 +61,29 @@ export function holdTerms(settings: ResumeSettings, maxHoldMs = Infinity): HoldT
   };
 }
 
+const LOCK_SETTINGS: Record<keyof LockSettings, true> = {
+  autoRenew: true,
+  inside: true,
+  leaseMs: true,
+  limit: true,
+  maxHoldMs: true,
+  minHoldMs: true,
+  recheckMs: true,
+  shared: true,
+  signal: true,
+  waitMs: true,
+  weight: true,
+};
+
 export function lockTerms(settings: LockSettings): LockTerms {
+  // To ignore a mistyped `minHoldMs` or `limit` would give a different lock in silence.
+  const unknown = Object.keys(settings).find((name) => !Object.hasOwn(LOCK_SETTINGS, name));
+  if (unknown !== undefined) throw new TypeError(`${unknown} is not a setting of a lock.`);
   const { limit, weight, minHoldMs, maxHoldMs, shared = limit !== undefined } = settings;
-  const { waitMs = 10_000, recheckMs = 2000, options: extra = [] } = settings;
+  const { waitMs = 10_000, recheckMs = 2000 } = settings;
   if (typeof waitMs !== "number" || Number.isNaN(waitMs)) {
     throw new TypeError("waitMs must be a number.");
   }
-  if (!Array.isArray(extra)) throw new TypeError("options must be an array.");
   if (limit !== undefined && !shared) throw new TypeError("limit needs a shared hold.");
   if (weight !== undefined && limit === undefined) throw new TypeError("weight needs a limit.");
 
@@ -79,19 +93,12 @@ export function lockTerms(settings: LockSettings): LockTerms {
   if (weight !== undefined) options.push("WEIGHT", integer("weight", weight, 1, limit));
   if (minHoldMs !== undefined) options.push("MINHOLD", integer("minHoldMs", minHoldMs));
   if (maxHoldMs !== undefined) options.push("MAXHOLD", integer("maxHoldMs", maxHoldMs));
-  options.push(...extra);
-
-  // The cap limits how long a grant is trusted, so one among the caller's own words counts too.
-  const words = options.map((word) => String(word).toUpperCase());
-  const capAt = words.indexOf("MAXHOLD");
-  const cap = capAt < 0 ? Infinity : integer("MAXHOLD", Number(words[capAt + 1]));
-  if (words.includes("WAIT")) throw new TypeError("WAIT would block other locks. Use waitMs.");
+  const cap = maxHoldMs ?? Infinity;
   return {
     ...holdTerms(settings, cap),
     waitMs,
     recheckMs: integer("recheckMs", recheckMs),
     maxHoldMs: cap,
     options,
-    keepsPlace: words.includes("KEEP"),
   };
 }

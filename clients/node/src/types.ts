@@ -36,8 +36,6 @@ export interface LockSettings extends ResumeSettings {
   inside?: Hold | undefined;
   /** How often a waiter asks again, in case a message was lost. The default is 2,000. */
   recheckMs?: number | undefined;
-  /** More words for `DLOCK.ACQUIRE`. */
-  options?: readonly (string | number)[] | undefined;
 }
 
 export interface Hold extends AsyncDisposable {

@@ -72,16 +72,14 @@ test("await using releases, unless the hold was released or detached", async (t)
   await assert.rejects(resumed.release(), lost);
 });
 
-test("options are passed on, and a cap among them limits the lease", async (t) => {
+test("a limit reaches the server, and a cap limits the lease", async (t) => {
   const { acquire } = await open(t);
   const key = newKey();
-  const settings = { waitMs: 0, options: ["shared", "LIMIT", "2", "maxhold", "20000"] };
+  const settings = { waitMs: 0, limit: 2, maxHoldMs: 20_000 };
   await using first = await acquire(key, settings);
   await using _second = await acquire(key, settings);
   await assert.rejects(acquire(key, settings), LockBusy);
   assert.ok(first.timeLeftMs() < 20_000);
-  await assert.rejects(acquire(key, { waitMs: 0, options: ["KEEP", LONG] }), LockBusy);
-  await untilWaiters(key, 0);
 });
 
 test("one signal cancels many waits with its reason, and keeps no listener", async (t) => {
@@ -234,7 +232,7 @@ test("bad arguments reject before anything is taken", async (t) => {
     [{ limit: 2, shared: false }, TypeError],
     [{ inside: { token: 1 } }, TypeError],
     [{ signal: new AbortController() }, TypeError],
-    [{ options: ["WAIT", 1000] }, TypeError],
+    [{ minHoldMS: 1000 }, TypeError],
   ];
   for (const [settings, Kind] of cases) {
     await assert.rejects(acquire(key, settings as LockSettings), Kind, inspect(settings));

@@ -43,11 +43,11 @@ def test_a_grant_is_heard_with_other_settings(client, port, key, settings):
         assert waiter.result(PATIENCE) == before
 
 
-def test_words_after_the_key_are_options(client, key):
-    words = ("shared", "LIMIT", "2", "MAXHOLD", "20000")
-    with lock(client, key, *words), lock(client, key, *words) as hold:
-        assert hold.renew(60_000) <= 20_000
-        with pytest.raises(dlock.LockBusy), lock(client, key, *words, wait_ms=0):
+def test_a_limit_and_a_cap_reach_the_server(client, key):
+    terms = {"limit": 2, "max_hold_ms": 20_000}
+    with lock(client, key, **terms), lock(client, key, **terms) as hold:
+        assert 0 < hold.renew(60_000) <= 20_000
+        with pytest.raises(dlock.LockBusy), lock(client, key, **terms, wait_ms=0):
             pass
 
 

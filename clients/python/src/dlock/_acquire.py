@@ -80,7 +80,7 @@ class Acquisition:
 
     def _command(self, address: Hashable, *waiting: Any) -> Command:
         terms = self._terms
-        tokens = [*terms.holding, *self._holding(address)]
+        tokens = self._holding(address)
         holding = (b"HOLDING", len(tokens), *tokens) if tokens else ()
         return self._claim.command(
             b"ACQUIRE", terms.lease_ms, b"IDEMPOTENT", *terms.words, *holding, *waiting

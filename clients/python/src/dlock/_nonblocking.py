@@ -75,7 +75,7 @@ class _Guard:
 def lock(
     client: AsyncClient,
     key: Key | Iterable[Key],
-    *options: str,
+    *,
     lease_ms: int = LEASE_MS,
     wait_ms: float | None = WAIT_MS,
     shared: bool = False,
@@ -92,10 +92,8 @@ def lock(
 
     Raises LockBusy before the block if the lock is not granted within `wait_ms`. A loss cancels
     the block, which then raises LockLost. With `on_lost`, that is called and the block goes on.
-    `options` are more words for DLOCK.ACQUIRE.
     """
     terms = terms_of(
-        options,
         lease_ms,
         wait_ms,
         shared,

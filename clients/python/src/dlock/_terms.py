@@ -21,7 +21,6 @@ class Terms:
     foreign_is_busy: bool = False
     max_hold_ms: int | None = None
     words: Sequence[Any] = ()
-    holding: Sequence[int] = ()
 
 
 def keys_of(key: Key | Iterable[Key]) -> tuple[Key, ...]:
@@ -46,7 +45,6 @@ def whole(name: str, value: int, least: int = 1, most: int = _YEAR_MS) -> int:
 
 
 def terms_of(
-    options: Sequence[str],
     lease_ms: int,
     wait_ms: float | None,
     shared: bool,
@@ -57,29 +55,7 @@ def terms_of(
     renew: bool,
     foreign_is_busy: bool,
 ) -> Terms:
-    """Merges the keywords with `options`, which are words of DLOCK.ACQUIRE."""
-    numbers = {"LIMIT": limit, "WEIGHT": weight, "MINHOLD": min_hold_ms, "MAXHOLD": max_hold_ms}
     words: list[Any] = []
-    holding: list[int] = []
-    rest = iter(options)
-    for word in rest:
-        name = (word.decode() if isinstance(word, bytes) else str(word)).upper()
-        if name in numbers:
-            if numbers[name] is not None:
-                raise ValueError(f"{name} is given twice.")
-            numbers[name] = int(next(rest, ""))
-        elif name == "HOLDING":
-            holding += [int(next(rest, "")) for _ in range(int(next(rest, "")))]
-        elif name == "SHARED":
-            shared = True
-        elif name == "AUTORENEW":
-            renew = True  # The server's renewal would stop unseen when our pool reconnects.
-        elif name in ("KEEP", "WAIT"):
-            next(rest, "")  # `wait_ms` decides how we wait.
-        else:
-            words.append(word)
-
-    limit, weight, max_hold_ms = numbers["LIMIT"], numbers["WEIGHT"], numbers["MAXHOLD"]
     whole("lease_ms", lease_ms)
     if wait_ms is not None and not wait_ms >= 0:
         raise ValueError(f"wait_ms must be None or at least 0, not {wait_ms}.")
@@ -93,9 +69,9 @@ def terms_of(
             wait_ms = 0  # It can never fit, and the server gives it no place.
     elif weight is not None:
         raise ValueError("A weight needs a limit.")
-    if (min_hold_ms := numbers["MINHOLD"]) is not None:
+    if min_hold_ms is not None:
         words += "MINHOLD", whole("min_hold_ms", min_hold_ms)
     if max_hold_ms is not None:
         words += "MAXHOLD", whole("max_hold_ms", max_hold_ms)
         lease_ms = min(lease_ms, max_hold_ms)
-    return Terms(lease_ms, wait_ms, renew, foreign_is_busy, max_hold_ms, words, holding)
+    return Terms(lease_ms, wait_ms, renew, foreign_is_busy, max_hold_ms, words)
