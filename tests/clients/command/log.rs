@@ -50,3 +50,31 @@ fn the_shards_logs_are_merged_by_time() {
     let expected = ["a", "c", "b", "a"].map(|key| format!("expired {key} ann"));
     assert_eq!(log(&cluster.nodes[0].url(), ""), expected);
 }
+
+#[test]
+fn a_key_that_the_log_has_cut_is_found() {
+    let server = Server::start();
+    let (url, start) = (server.url(), "k".repeat(128));
+    let_expire(&server, &start, "whole");
+    let_expire(&server, &format!("{start}:job"), "cut");
+    let_expire(&server, &format!("x{}", start.repeat(100)), &"o".repeat(1_000));
+    let owners = |pattern: String| -> Vec<_> {
+        let incidents = parse(&Process::run(&url, &format!("log --json {pattern}")).exits(0, ""));
+        incidents.as_array().unwrap().iter().map(|incident| incident["owner"].clone()).collect()
+    };
+    assert_eq!(owners(start.clone()), ["whole"]);
+    assert_eq!(owners(format!("{start}*")), ["cut", "whole"]);
+    for end in [":job", ":j*", ":job*", r"\:jo?", "[[:punct:]][]j][!x]b"] {
+        assert_eq!(owners(format!("{start}{end}")), ["cut"], "{end}");
+    }
+    assert_eq!(owners(format!("[jk]?{}:job", &start[2..])), ["cut"]);
+    assert_eq!(owners("k*:job".into()), ["cut"]);
+    for other in [format!("{start}:jobs"), format!("{start}:jobs*"), format!("j{start}job")] {
+        assert_eq!(owners(other.clone()), [""; 0], "{other}");
+    }
+
+    let table = Process::run(&url, "log x*").exits(0, "");
+    let cut = |letter: &str| format!("{0}...{0}", letter.repeat(10));
+    assert!(table.contains(&cut("k")) && table.contains(&cut("o")), "{table}");
+    assert!(table.contains("(12673 more bytes)") && table.contains("(872 more bytes)"), "{table}");
+}

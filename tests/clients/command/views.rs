@@ -62,6 +62,31 @@ fn status_scans_to_the_end() {
 }
 
 #[test]
+fn long_names_are_cut_in_tables_and_whole_in_json() {
+    let server = Server::start();
+    // Both cuts would fall inside a character.
+    let long = |name: &str| format!("{name}{}end", "€".repeat(300));
+    let cut = |name: &str| format!("{name}{}...{}end", "€".repeat(25), "€".repeat(12));
+    let (key, longest_whole) = (long("key") + &"x".repeat(60_000), "w".repeat(120));
+    take(&server, key.as_bytes(), long("ann").as_bytes());
+    take(&server, longest_whole.as_bytes(), b"cy");
+    let mut waiter = server.conn();
+    waiter.send(&format!("DLOCK.ACQUIRE {key} {} 1000 WAIT 600000", long("bob")));
+    wait_until("the waiter", || count(&server, "waiters") == 1);
+
+    let columns = |words, owner: usize| -> Vec<_> {
+        let table = status(&server, words);
+        assert!(table.len() < 2_000, "{} bytes", table.len());
+        rows(&table).iter().map(|row| [&row[0], &row[owner]].map(|it| it.to_string())).collect()
+    };
+    let cut_key = format!("key{}...{}", "€".repeat(25), "x".repeat(37));
+    assert_eq!(columns("", 2), [[cut_key.clone(), cut("ann")], [longest_whole, "cy".into()]]);
+    assert_eq!(columns("--waiting", 3), ["ann", "bob"].map(|it| [cut_key.clone(), cut(it)]));
+    let locks = parse(&status(&server, "--json"));
+    assert_eq!([&locks[0]["key"], &locks[0]["holders"][0]["owner"]], [&key, &long("ann")]);
+}
+
+#[test]
 fn keys_and_owners_are_inert_in_text_and_exact_in_json() {
     let server = Server::start();
     let (text, lines) = (watching(&server, ""), watching(&server, "--json"));

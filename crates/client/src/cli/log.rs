@@ -3,10 +3,11 @@
 use super::args::Log;
 use super::exit::Exit;
 use super::ffi::fits;
+use super::glob::may_fit;
 use super::inspector::{Answers, Inspector};
 use super::output::{json_line, print};
 use super::reply::{self, bytes, number, text};
-use super::table::{Table, time};
+use super::table::{Table, name, time};
 use crate::error::Result;
 use crate::net::Fields;
 use crate::settings::Address;
@@ -44,13 +45,25 @@ fn ask(servers: &Inspector, node: &Address, args: &Log) -> Result<Vec<Incident>>
     let is_wanted = |fields: &Fields| {
         let kind = text(fields, "kind");
         let is_on_a_wanted_key = number(fields, "db") as i64 == servers.database
-            && fits(args.view.pattern.as_bytes(), &bytes(fields, "key"));
+            && fits_logged(args.view.pattern.as_bytes(), &bytes(fields, "key"));
         // A grace concerns every key.
         (is_on_a_wanted_key || kind == "grace")
             && (args.kinds.is_empty() || args.kinds.contains(&kind))
     };
     let wanted = all.into_iter().filter(is_wanted);
     Ok(wanted.map(|fields| Incident { server: node.to_string(), fields }).collect())
+}
+
+/// The log has only the start of a long key, and then `... (N more bytes)`.
+fn fits_logged(pattern: &[u8], logged: &[u8]) -> bool {
+    const KEPT_BYTES: usize = 128;
+    let may_fit_cut = || {
+        let (start, note) = logged.split_at_checked(KEPT_BYTES)?;
+        let note = str::from_utf8(note).ok()?;
+        let missing: usize = note.strip_prefix("... (")?.split(' ').next()?.parse().ok()?;
+        Some(may_fit(pattern, start, KEPT_BYTES.saturating_add(missing)))
+    };
+    fits(pattern, logged) || may_fit_cut() == Some(true)
 }
 
 fn table(incidents: &[&Incident], names_servers: bool) -> Table {
@@ -60,8 +73,8 @@ fn table(incidents: &[&Incident], names_servers: bool) -> Table {
         let cells = [
             humantime::format_rfc3339_millis(moment).to_string(),
             text(fields, "kind"),
-            text(fields, "key"),
-            text(fields, "owner"),
+            name(&bytes(fields, "key")),
+            name(&bytes(fields, "owner")),
             time(number(fields, "ms")),
             text(fields, "detail"),
         ];

@@ -5,6 +5,7 @@ mod doctor;
 mod exit;
 mod ffi;
 mod generate;
+mod glob;
 mod holding;
 mod inspector;
 mod job;

@@ -6,11 +6,10 @@ use super::ffi::fits;
 use super::inspector::{Answers, Inspector};
 use super::output::{json_bytes, json_line, print, say};
 use super::reply::{self, bytes, list, number, text};
-use super::table::{Table, time};
+use super::table::{Table, name, time};
 use crate::error::{ErrorKind, Result};
 use crate::net::Fields;
 use crate::settings::Address;
-use crate::text::inert;
 use redis::cmd;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -141,9 +140,9 @@ fn holder_table(locks: &[Found], names_servers: bool) -> Table {
         }
         for holder in &holders {
             let cells = [
-                inert(key),
+                name(key),
                 text(info, "mode"),
-                text(holder, "owner"),
+                name(&bytes(holder, "owner")),
                 text(holder, "token"),
                 text(holder, "depth"),
                 time_in(holder, "held_ms"),
@@ -162,10 +161,10 @@ fn queue_table(locks: &[Found], names_servers: bool) -> Table {
     for Found { key, info, server } in locks {
         let mut row = |state: &str, mode: String, party: &Fields, age: &str| {
             let cells = [
-                inert(key),
+                name(key),
                 state.into(),
                 mode,
-                text(party, "owner"),
+                name(&bytes(party, "owner")),
                 text(party, "weight"),
                 time_in(party, age),
                 time_in(party, "ttl_ms"),

@@ -1,8 +1,14 @@
 //! Text in columns.
 
+use crate::text::inert;
 use std::io::Write;
 use std::time::Duration;
 use tabwriter::TabWriter;
+
+/// Every row is as wide as the widest name. This has room for the clients' own owners.
+const NAME_BYTES: usize = 120;
+/// Long names often differ only at the end.
+const END_BYTES: usize = 37;
 
 pub struct Table {
     writer: TabWriter<Vec<u8>>,
@@ -28,6 +34,18 @@ impl Table {
     pub fn finish(self) -> Vec<u8> {
         self.writer.into_inner().expect("writing to memory")
     }
+}
+
+/// A key or an owner as a cell. A long one loses its middle.
+pub fn name(bytes: &[u8]) -> String {
+    const GAP: &str = "...";
+    if bytes.len() <= NAME_BYTES {
+        return inert(bytes);
+    }
+    let starts_character = |&at: &usize| bytes[at] & 0xC0 != 0x80;
+    let boundary = |at: usize| (at - 3..=at).rfind(starts_character).unwrap_or(at);
+    let start = &bytes[..boundary(NAME_BYTES - GAP.len() - END_BYTES)];
+    inert(start) + GAP + &inert(&bytes[boundary(bytes.len() - END_BYTES)..])
 }
 
 /// Whole seconds, from one second on.
