@@ -2,7 +2,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>dlock</groupId>
   <artifactId>dlock</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
 
   <name>DLOCK for Java</name>
   <description>Distributed locks on the DLOCK module for Redis, over Lettuce or Jedis.</description>

@@ -15,7 +15,7 @@
     <dependency>
       <groupId>dlock</groupId>
       <artifactId>dlock</artifactId>
-      <version>0.2.0</version>
+      <version>0.3.0</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>

@@ -2,7 +2,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>dlock</groupId>
   <artifactId>dlock-bench</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Fetches Redisson for the benchmark. The Makefile compiles the load.</description>
 
   <properties>
