@@ -55,17 +55,9 @@ test: test-build ## Run every test, on servers that the tests start
 	$(CARGO) test --locked --workspace --no-fail-fast -- --skip clients::scenarios::
 	$(CARGO) test --locked --workspace --test servers -- --test-threads 4 clients::scenarios::
 
-FIRST_RELEASE = 68286c2
-FIRST_TREE = $(abspath $(BUILT))/first-release
-FIRST_MODULE = $(FIRST_TREE)/target/release/libdlock.so
-$(FIRST_MODULE):
-	mkdir -p "$(FIRST_TREE)"
-	git archive --output "$(FIRST_TREE).tar" $(FIRST_RELEASE)
-	tar -xf "$(FIRST_TREE).tar" -C "$(FIRST_TREE)"
-	cd "$(FIRST_TREE)" && $(CARGO) build --release --locked -p dlock --target-dir target
-
-test-release: setup module $(FIRST_MODULE) ## Swap files and streams with the first release (needs git history)
-	DLOCK_FIRST_MODULE="$(FIRST_MODULE)" $(CARGO) test --locked --test release
+test-release: setup module ## Check the data and the clients of each release (needs git history)
+	@CARGO='$(CARGO)' tests/release/build "$(BUILT)/releases"
+	DLOCK_RELEASES="$(abspath $(BUILT))/releases" $(CARGO) test --locked --test release
 
 SUPPORTED = redis-7.0.12 redis-7.0 redis-7.2 redis-7.4 redis-8 valkey-9
 REFUSED = redis-6.2 redis-7.0.0 redis-7.0.11
@@ -121,7 +113,7 @@ lint: lint-clients lint-examples lint-rivals ## Check formatting and run the lin
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --test release -- -D warnings
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
-	shellcheck scripts/*.sh packaging/*.sh packaging/tests/*.sh .ci/run examples/run \
+	shellcheck scripts/*.sh packaging/*.sh packaging/tests/*.sh .ci/run examples/run tests/release/build \
 	  packaging/debian/prerm deploy/docker/dlock-node
 
 lint-clients: ## Lint and type-check the Java, Python and Node packages

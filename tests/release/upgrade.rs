@@ -1,63 +1,63 @@
-//! A group in which some servers still have the first release.
+//! A group whose primary still has a release, by the steps of the manual and the changelog.
 
 use crate::failover::group::*;
-use crate::first_release;
+use crate::releases::{self, Release, V0_2};
+use crate::storage::assert_no_errors;
 use crate::support::Checks;
-use dlock_harness::{Server, module_path};
-use std::fs;
+use dlock_harness::Server;
 
-#[test]
-fn a_first_release_replica_follows_a_confirming_primary_with_no_error() {
-    let primary =
-        Server::builder().config(CONFIRMED).config("dlock.restart-grace-ms 600000").start();
-    let replica = first_release().start_replica_of(primary.port());
-    settle(&primary, [&replica]);
-    primary.conn().expect(
-        "DLOCK.GRACE END => 1..600000
-         DLOCK.ACQUIRE k o 600000 => token
-         DLOCK.RENEW k o 900000 => 800000..900000",
-    );
-    settle(&primary, [&replica]);
-    assert!(calls(&replica, "dlock.info") > 0, "the primary told it nothing");
-    let mut conn = replica.conn();
-    assert_eq!(conn.info_int("stats", "unexpected_error_replies"), 0);
-    conn.expect("DBSIZE => 1");
-    conn.expect_lock("k", &["o"], &[]);
-    let log = replica.log();
-    assert!(!log.contains("CRITICAL") && !log.contains("cannot be read"), "{log}");
-}
-
-/// Restarts a replica with this build of the module.
-fn upgrade(replica: &mut Server, primary: &Server) {
+fn restart_replica(release: Release, replica: &mut Server, primary: &Server) {
     replica.conn().ok("CONFIG REWRITE");
     replica.stop();
-    let path = replica.dir().join("redis.conf");
-    let first = std::env::var("DLOCK_FIRST_MODULE").unwrap();
-    let config = fs::read_to_string(&path).unwrap();
-    fs::write(path, config.replace(&first, module_path().to_str().unwrap())).unwrap();
-    replica.restart();
+    release.upgrade(replica);
     settle(primary, [&*replica]);
-    replica.conn().expect("DLOCK.GRACE GET");
 }
 
 #[test]
-fn the_one_upgrade_from_the_first_release_needs_grace_end() {
-    let builder = first_release().config(LONG_GRACE);
-    let mut old = builder.clone().start();
-    let mut new = builder.config("dlock.restart-grace-ms 600000").start_replica_of(old.port());
-    let token = old.conn().token("DLOCK.ACQUIRE k o 600000");
-    upgrade(&mut new, &old);
+fn a_rolling_upgrade_keeps_the_holds() {
+    for release in releases::all() {
+        let mut old = release.start(|it| it.config(LONG_GRACE));
+        let follow = format!("replicaof 127.0.0.1 {}\ndlock.restart-grace-ms 600000", old.port());
+        let mut new = release.start(|it| it.config(LONG_GRACE).config(&follow));
+        let token = old.conn().token("DLOCK.ACQUIRE k o 600000");
+        settle(&old, [&new]);
+        restart_replica(release, &mut new, &old);
 
-    // What makes it safe to end the grace: nothing was being waited out, and nothing is lost.
-    let mut conn = old.conn();
-    assert_eq!((conn.stat("grace_left_ms"), conn.info_int("stats", "evicted_keys")), (0, 0));
-    hand_over(&old, &new, "");
-    assert_grace_runs_on(&new);
-    let renew = format!("DLOCK.RENEW k o 600000 TOKEN {token} => 600000");
-    new.conn().expect(&format!("{renew}\nDLOCK.GRACE END => 400000..600000"));
-    assert!(new.conn().token("DLOCK.ACQUIRE other o 1000") > token);
+        // What makes it safe to end the grace: nothing was being waited out, and nothing is lost.
+        let mut conn = old.conn();
+        assert_eq!((conn.stat("grace_left_ms"), conn.info_int("stats", "evicted_keys")), (0, 0));
+        hand_over(&old, &new, "");
+        if release.needs_grace_end {
+            assert_grace_runs_on(&new);
+            new.conn().expect("DLOCK.GRACE END => 400000..600000");
+        } else {
+            assert_grace_ends(&new);
+        }
+        let renew = format!("DLOCK.RENEW k o 600000 TOKEN {token} => 600000");
+        new.conn().expect(&renew);
+        assert!(new.conn().token("DLOCK.ACQUIRE other o 1000") > token);
 
-    upgrade(&mut old, &new);
-    assert_grace_ends(hand_over(&new, &old, ""));
-    old.conn().expect(&renew);
+        restart_replica(release, &mut old, &new);
+        assert_grace_ends(hand_over(&new, &old, ""));
+        old.conn().expect(&renew);
+    }
+}
+
+#[test]
+fn a_new_replica_confirms_the_holds_of_0_2_and_keeps_them() {
+    let mut primary = V0_2.start(|it| it.config(CONFIRMED).config("dlock.restart-grace-ms 600000"));
+    let replica = Server::builder().config(LONG_GRACE).start_replica_of(primary.port());
+    // The primary tells its replicas of its grace, and then of the end of that.
+    settle(&primary, [&replica]);
+    let mut conn = primary.conn();
+    conn.expect("DLOCK.GRACE END => 1..600000");
+    let token = conn.token("DLOCK.ACQUIRE k o 600000");
+    conn.expect("DLOCK.RENEW k o 900000 => 800000..900000");
+    settle(&primary, [&replica]);
+    assert!(calls(&replica, "dlock.info") > 0, "the primary told it nothing");
+    assert_no_errors(&replica);
+
+    primary.kill();
+    let check = format!("DBSIZE => 1\nDLOCK.CHECK k o TOKEN {token} => 800000..905000");
+    promote(&replica).conn().expect(&check);
 }
