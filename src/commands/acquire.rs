@@ -4,7 +4,7 @@ use super::keys::{CountedCommand, Keys};
 use super::source::require_able_to_confirm;
 use crate::ffi::{Call, Command, Context, Str};
 use crate::server::{Answer, Response};
-use dlock_core::request::{self, ANY_OWNER, forbid};
+use dlock_core::request::{self, ANY_OWNER, Caller, forbid};
 use dlock_core::{Acquired, Refusal};
 use uuid::Uuid;
 
@@ -49,9 +49,10 @@ fn run<'a>(
     let owner_text = made_owner.map(|owner| owner.to_string());
     request.owner = owner_text.as_ref().map_or(request.owner, String::as_bytes);
 
-    let client = context.client_id();
+    let (can_wait, lacks_memory) = (flags.may_block(), flags.is_over_max_memory());
+    let caller = Caller { client: context.client_id(), can_wait, lacks_memory };
     keys.write(context, |it| {
-        Ok(match it.acquire(&request, client)? {
+        Ok(match it.acquire(&request, caller)? {
             Acquired::Granted(token) => Response::Reply(Answer::granted(token, made_owner)),
             Acquired::Waiting(waiter) if channel.is_none() => Response::Block(waiter, made_owner),
             Acquired::Waiting(_) | Acquired::Busy => Response::Reply(Answer::Null),

@@ -10,12 +10,6 @@ impl Command for Info {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let flags = call.context.flags();
-        if flags.is_replicated() && !flags.is_primary() {
-            server::briefed(call.key().bytes());
-            call.context.reply_null();
-            return Ok(());
-        }
         let count = request::count(call.after_key())?;
         server::read(call.context, call.key(), |view| {
             reply(call.context, view, count);

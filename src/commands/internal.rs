@@ -1,4 +1,4 @@
-//! `DLOCK.APPLY`, `DLOCK.MAPPLY` and `DLOCK.PROBE`, which no ordinary client may send.
+//! The commands that no ordinary client may send.
 
 use super::source::Source;
 use crate::ffi::{Call, Command, log_warning};
@@ -23,6 +23,9 @@ impl Command for Apply {
         };
         let (pairs, rest) = call.argv[1..].as_chunks();
         forbid(!rest.is_empty(), "each key needs a record")?;
+        if elapsed == Elapsed::ByWallClock {
+            pairs.iter().for_each(|[key, _]| server::make_way(call.context, *key));
+        }
         let rule = |it: &mut Transaction<'_, '_>| {
             for (index, [key, record]) in pairs.iter().enumerate() {
                 if let Err(damage) = it.replay(index, record.bytes(), elapsed) {
@@ -41,6 +44,19 @@ impl Command for Apply {
                 server::write_all(call.context, &Vec::from_iter(pairs.iter().map(|it| it[0])), rule)
             }
         }
+    }
+}
+
+pub struct Brief;
+
+impl Command for Brief {
+    type Error = Refusal;
+
+    fn run(call: &Call<'_>) -> Result<(), Refusal> {
+        forbid(Source::of(call.context, call.context.flags()) != Source::Stream, INTERNAL)?;
+        server::briefed(call.argv[1].bytes());
+        call.context.reply_status("OK");
+        Ok(())
     }
 }
 

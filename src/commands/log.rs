@@ -24,7 +24,7 @@ impl Command for Get {
                 context.reply_text_field("key", key);
                 context.reply_text_field("owner", owner);
                 context.reply_number_field("ms", incident.ms);
-                context.reply_text_field("detail", incident.cause.to_string());
+                context.reply_text_field("detail", incident.detail());
             }
         });
         Ok(())

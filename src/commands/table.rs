@@ -7,7 +7,7 @@ use super::{
 };
 use crate::ffi::ArgKind::{Block, Flag, Integer, Key, OneOf, Text};
 use crate::ffi::{Arg, ArgKind, Call, Command, CommandSpec, Keys, Runner};
-use crate::server::{APPLY, MAPPLY, PROBE};
+use crate::server::{APPLY, BRIEFING, MAPPLY, PROBE};
 use dlock_core::Refusal;
 use std::ffi::CStr;
 
@@ -310,6 +310,15 @@ pub const INTERNAL: &[CommandSpec] = &[
         summary: c"An internal command that carries holds on several keys to replicas and the AOF.",
         args: &[repeated(value(c"change", Block(&[KEY, RECORD])))],
         ..WRITE_ALL
+    },
+    CommandSpec {
+        name: BRIEFING,
+        runner: Runner::of::<internal::Brief>(),
+        flags: c"fast allow-stale no-monitor no-slowlog",
+        summary: c"An internal command that prepares replicas for a promotion.",
+        since: c"0.3.0",
+        args: &[RECORD],
+        ..KEYLESS
     },
     CommandSpec {
         name: PROBE,

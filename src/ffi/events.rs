@@ -5,6 +5,7 @@ use super::load::require;
 use super::{Context, Loader, OK, Str};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::Once;
 
 /// The two servers number this event differently, and use the other's number for another.
 const REDIS_SLOT_MIGRATION: u64 = 18;
@@ -51,6 +52,11 @@ pub enum ServerEvent<'a> {
         db: u32,
         key: &'a [u8],
     },
+    /// A key of any type whose TTL has run out.
+    Expired {
+        db: u32,
+        key: &'a [u8],
+    },
     ClientClosed(u64),
     ConfigChanged,
     Cron,
@@ -68,6 +74,21 @@ impl Context {
         unsafe {
             api!(RedisModule_SubscribeToServerEvent)(self.0, event, Some(on_server_event::<H>))
         }
+    }
+
+    fn subscribe_to_keys<H: EventHandler>(&self, class: c_int) -> c_int {
+        // SAFETY: the context is live.
+        unsafe {
+            api!(RedisModule_SubscribeToKeyspaceEvents)(self.0, class, Some(on_key_event::<H>))
+        }
+    }
+
+    /// It costs each key that expires a little, so it waits until it is needed.
+    pub fn subscribe_to_expiry<H: EventHandler>(&self) {
+        static SUBSCRIBED: Once = Once::new();
+        SUBSCRIBED.call_once(|| {
+            self.subscribe_to_keys::<H>(raw::REDISMODULE_NOTIFY_EXPIRED);
+        });
     }
 
     /// It costs each pass of the event loop a little, so it waits until it is needed. It is never
@@ -97,15 +118,10 @@ impl Loader<'_> {
         subscribe(if self.is_valkey() { VALKEY_SLOT_MIGRATION } else { REDIS_SLOT_MIGRATION });
         // Never the generic class: on Valkey 9.1 that makes MOVE of any key corrupt replicas.
         let class = raw::REDISMODULE_NOTIFY_EVICTED | raw::REDISMODULE_NOTIFY_LOADED;
-        // SAFETY: the context is live.
-        let status = unsafe {
-            api!(RedisModule_SubscribeToKeyspaceEvents)(
-                self.context.0,
-                class,
-                Some(on_key_event::<H>),
-            )
-        };
-        require(status, "the server refused a keyspace subscription")
+        require(
+            self.context.subscribe_to_keys::<H>(class),
+            "the server refused a keyspace subscription",
+        )
     }
 }
 
@@ -195,6 +211,9 @@ unsafe extern "C" fn on_key_event<H: EventHandler>(
             &Context(context),
             match class {
                 raw::REDISMODULE_NOTIFY_LOADED => ServerEvent::KeyLoaded,
+                raw::REDISMODULE_NOTIFY_EXPIRED => {
+                    ServerEvent::Expired { db: Context(context).db(), key: key.bytes() }
+                }
                 _ => ServerEvent::Evicted { db: Context(context).db(), key: key.bytes() },
             },
         )

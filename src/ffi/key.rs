@@ -77,6 +77,13 @@ impl<'a> WriteKey<'a> {
         };
     }
 
+    pub fn delete_other_type(&self) {
+        if let Content::Other = self.content() {
+            // SAFETY: the key is open for writing.
+            unsafe { api!(RedisModule_DeleteKey)(self.key) };
+        }
+    }
+
     /// Deletes a value of ours with no call to [`super::DataType`], which is for outside causes.
     /// Any other value stays.
     #[inline]

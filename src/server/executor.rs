@@ -111,6 +111,12 @@ pub fn is_other_type(context: &Context, name: Str<'_>) -> bool {
     lock_in(context.open_to_write(name).content()).is_err()
 }
 
+/// For a record in the AOF. If its key has another type, the AOF has dropped the transaction that
+/// deleted that value when its TTL ran out.
+pub fn make_way(context: &Context, name: Str<'_>) {
+    context.open_to_write(name).delete_other_type();
+}
+
 #[inline]
 fn run<'a>(
     context: &Context,

@@ -25,7 +25,10 @@ impl EventHandler for Lifecycle {
         match event {
             ServerEvent::BeforeSleep => confirmation::poll(context),
             ServerEvent::Cron => on_cron(context, clock::time()),
-            ServerEvent::ConfigChanged => follow_settings(context),
+            ServerEvent::ConfigChanged => {
+                read_max_memory();
+                follow_settings(context);
+            }
             ServerEvent::ClientClosed(client) => {
                 state().engine.client_closed(client, clock::time())
             }
@@ -49,11 +52,17 @@ impl EventHandler for Lifecycle {
                 let mut state = state();
                 // With repl-diskless-load swapdb, the old keys go without a flush.
                 if state.loading.take() == Some(LoadSource::Primary) && succeeded {
-                    state.engine.flushed(None);
+                    state.engine.flushed(None, clock::time());
                 }
             }
-            ServerEvent::Flushed(db) => state().engine.flushed(db),
+            ServerEvent::Flushed(db) => state().engine.flushed(db, clock::time()),
             ServerEvent::KeysMoved => state().engine.serve_all(),
+            ServerEvent::Expired { db, key } => {
+                let mut state = state();
+                if state.pace.one_write_a_timer {
+                    state.engine.key_expired(Name { db, key });
+                }
+            }
             ServerEvent::Evicted { db, key } => {
                 state().engine.evicted(Name { db, key }, clock::time())
             }
@@ -65,15 +74,12 @@ fn follow_settings(context: &Context) {
     if state().engine.confirms() {
         context.subscribe_to_sleep::<Lifecycle>();
     }
-    read_max_memory();
     grace_file::save();
 }
 
 fn read_max_memory() {
-    if state().engine.eviction_count() > 0 {
-        let max_memory = server_info(c"memory", c"maxmemory").and_then(|text| text.parse().ok());
-        state().engine.set_max_memory(max_memory.unwrap_or(0));
-    }
+    let max_memory = server_info(c"memory", c"maxmemory").and_then(|text| text.parse().ok());
+    state().engine.set_max_memory(max_memory.unwrap_or(0));
 }
 
 /// Looks at what changes without an event.
@@ -85,8 +91,8 @@ fn on_cron(context: &Context, now: Time) {
         // The part below reports that one, whenever it arises.
         let hazards = doctor::hazards(context).into_iter();
         hazards.filter(|&it| it != Hazard::AofDropsTransactions).for_each(doctor::warn);
+        read_max_memory();
     });
-    read_max_memory();
     grace_file::save();
     failover::watch_for_psync(context);
     doctor::warn_of_unprotected_leases(now);
@@ -94,7 +100,10 @@ fn on_cron(context: &Context, now: Time) {
     let mut state = state();
     if drops_transactions && !state.pace.one_write_a_timer {
         doctor::warn(Hazard::AofDropsTransactions);
+        context.subscribe_to_expiry::<Lifecycle>();
+        context.subscribe_to_sleep::<Lifecycle>();
     }
+    state.engine.take_expired_key();
     state.pace.one_write_a_timer = drops_transactions;
     state.engine.log.set_clock(clock::now());
     state.alarm.on_cron(now);

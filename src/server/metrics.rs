@@ -16,6 +16,7 @@ impl InfoSource for Metrics {
         for (name, value) in [
             ("holds", engine.hold_count() as u64),
             ("waiters", engine.waiter_count() as u64),
+            ("autorenewed_holds", engine.watch_count() as u64),
             ("contended_locks", engine.contended(now).len() as u64),
             ("longest_wait_ms", longest_wait),
             ("evicted_locks", engine.eviction_count() as u64),

@@ -35,7 +35,9 @@ mod worker;
 
 pub use access::is_probing;
 pub use doctor::hazards;
-pub use executor::{Response, check, inspect, is_other_type, read, with_log, write, write_all};
+pub use executor::{
+    Response, check, inspect, is_other_type, make_way, read, with_log, write, write_all,
+};
 pub use failover::{briefed, end_grace};
 pub use lifecycle::Lifecycle;
 pub use metrics::Metrics;
@@ -50,9 +52,8 @@ use std::ffi::CStr;
 pub const APPLY: &CStr = c"dlock.apply";
 /// The same for several keys at once, so that a crash leaves all of their changes or none.
 pub const MAPPLY: &CStr = c"dlock.mapply";
-/// Carries a briefing to replicas, in the place of its key. No client's `DLOCK.INFO` is ever
-/// replicated, and a replica of the first release runs this one with no error and no effect.
-const BRIEFING: &CStr = c"dlock.info";
+/// Carries a briefing to replicas.
+pub const BRIEFING: &CStr = c"dlock.brief";
 /// A write command that does nothing, for the worker to learn whether it may write.
 pub const PROBE: &CStr = c"dlock.probe";
 

@@ -3,34 +3,19 @@
 //! It runs once for each pass of the event loop, and a busy server's pass is long. So its share is
 //! measured against the time for which its work was kept waiting.
 
-use dlock_core::Time;
+use dlock_core::Priority;
 
 const SHORTEST_MICROS: u64 = 1_000;
-const LONGEST_URGENT_MICROS: u64 = 500_000;
-const LONGEST_ROUTINE_MICROS: u64 = 25_000;
+/// For renewals and time-outs, which are worth nothing when they are late.
+const LONGEST_TIMELY_MICROS: u64 = 500_000;
+const LONGEST_MICROS: u64 = 25_000;
 /// The most timers that one slice is spread over.
 const MOST_TIMERS: usize = 16_384;
 
-/// A span of time that starts when it is first used.
-struct Share {
-    micros: u64,
-    ends_at: Option<Time>,
-}
-
-impl Share {
-    fn new(micros: u64, longest: u64) -> Self {
-        Self { micros: micros.clamp(SHORTEST_MICROS, longest), ends_at: None }
-    }
-
-    fn has_time(&mut self, now: Time) -> bool {
-        now < *self.ends_at.get_or_insert(now.plus_micros(self.micros))
-    }
-}
-
-/// The worker's turn in one pass of the event loop.
+/// The worker's turn in one pass of the event loop. Each priority has time of its own, so that no
+/// amount of one kind of work can starve another.
 pub struct Slice {
-    urgent: Share,
-    routine: Share,
+    micros_left: [u64; Priority::ALL.len()],
     /// Routine steps that run whatever the time.
     steps_owed: usize,
     /// How many transactions have written.
@@ -38,15 +23,30 @@ pub struct Slice {
 }
 
 impl Slice {
-    pub fn allows_urgent_step(&mut self, now: Time) -> bool {
-        self.urgent.has_time(now)
+    pub fn allows(&self, priority: Priority) -> bool {
+        self.micros_left[priority as usize] > 0
+            || (priority == Priority::Routine && self.steps_owed > 0)
     }
 
-    pub fn allows_routine_step(&mut self, now: Time) -> bool {
-        let is_owed = self.steps_owed > 0;
-        self.steps_owed -= usize::from(is_owed);
-        self.routine.has_time(now) || is_owed
+    /// A step has taken this long.
+    pub fn charge(&mut self, priority: Priority, micros: u64) {
+        let left = &mut self.micros_left[priority as usize];
+        *left = left.saturating_sub(micros);
+        if priority == Priority::Routine {
+            self.steps_owed = self.steps_owed.saturating_sub(1);
+        }
     }
+}
+
+fn share(priority: Priority, micros_waited: u64) -> u64 {
+    let (micros, longest) = match priority {
+        Priority::Keyless | Priority::Renewal => {
+            (micros_waited.saturating_mul(3), LONGEST_TIMELY_MICROS)
+        }
+        Priority::Queue => (micros_waited, LONGEST_MICROS),
+        Priority::Routine => (micros_waited / 2, LONGEST_MICROS),
+    };
+    micros.clamp(SHORTEST_MICROS, longest)
 }
 
 #[derive(Default)]
@@ -63,8 +63,7 @@ impl Pace {
     /// Starts a slice, unless one is under way.
     pub fn begin_slice(&mut self, micros_waited: u64, holds: usize) {
         self.slice.get_or_insert_with(|| Slice {
-            urgent: Share::new(micros_waited.saturating_mul(3), LONGEST_URGENT_MICROS),
-            routine: Share::new(micros_waited / 2, LONGEST_ROUTINE_MICROS),
+            micros_left: Priority::ALL.map(|priority| share(priority, micros_waited)),
             // Leases must end faster than clients take them, or dead locks would fill the memory.
             steps_owed: self.holds_when_behind.map_or(0, |before| 2 * holds.saturating_sub(before)),
             writes: 0,

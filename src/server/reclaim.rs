@@ -6,8 +6,6 @@ use dlock_core::LockId;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const LOCKS_AT_ONCE: usize = 256;
-/// More holds than this take about a millisecond to drop.
-const LARGE: usize = 10_000;
 
 /// Locks that a background thread has freed. It is all that such threads touch.
 static FREED: Mutex<Vec<LockId>> = Mutex::new(Vec::new());
@@ -38,9 +36,5 @@ pub fn some() {
 }
 
 fn forget(id: LockId) {
-    let lock = state().engine.freed(id);
-    if let Some(lock) = lock.filter(|lock| lock.hold_count() > LARGE) {
-        // If no thread can be had, the closure is dropped here, which does the same job.
-        let _ = std::thread::Builder::new().name("dlock_free".into()).spawn(move || drop(lock));
-    }
+    state().engine.freed(id);
 }

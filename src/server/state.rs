@@ -39,7 +39,7 @@ impl State {
 
     #[inline]
     pub fn next_due(&self) -> Time {
-        Priority::ALL.into_iter().fold(Time::NEVER, |due, priority| due.min(self.due(priority)))
+        self.due(Priority::Keyless).min(self.engine.next_due_with_keys().max(self.writes_from))
     }
 }
 

@@ -13,12 +13,6 @@ const POLL: Millis = 10;
 
 type PerKey<T> = SmallVec<[T; 1]>;
 
-enum Work {
-    Job(Priority),
-    /// Take back the memory of locks that background threads have freed.
-    Reclaim,
-}
-
 pub fn on_timer(context: &TimerContext, kind: TimerKind) {
     let now = clock::time();
     {
@@ -41,40 +35,38 @@ pub fn on_timer(context: &TimerContext, kind: TimerKind) {
 }
 
 fn work(context: &TimerContext) {
-    let mut has_checked_writes = false;
+    let (mut has_checked_writes, mut now) = (false, clock::time());
+    state().engine.take_expired_key();
     loop {
-        let now = clock::time();
-        let Some(work) = choose(&mut state(), now) else { return };
-        match work {
-            Work::Reclaim => reclaim::some(),
-            Work::Job(priority) if priority != Priority::Keyless && !has_checked_writes => {
-                has_checked_writes = check_writes(context, now);
-            }
-            Work::Job(priority) => {
-                if step(context, priority, now) && state().pace.note_write() {
-                    return;
-                }
-            }
+        let Some(priority) = choose(&mut state(), now) else { return };
+        let mut has_written = false;
+        if priority == Priority::Routine && reclaim::is_pending() {
+            reclaim::some();
+        } else if priority != Priority::Keyless && !has_checked_writes {
+            has_checked_writes = check_writes(context, now);
+        } else {
+            has_written = step(context, priority, now);
+        }
+        let (start, state) = (std::mem::replace(&mut now, clock::time()), &mut *state());
+        state
+            .pace
+            .current()
+            .into_iter()
+            .for_each(|it| it.charge(priority, now.micros_since(start)));
+        // The server writes a DEL when it finds that a key's TTL has run out.
+        if (state.engine.take_expired_key() || has_written) && state.pace.note_write() {
+            return;
         }
     }
 }
 
-fn choose(state: &mut State, now: Time) -> Option<Work> {
-    let [keyless, urgent, routine] = Priority::ALL.map(|priority| state.due(priority));
-    let slice = state.pace.current()?;
-    if keyless.min(urgent) <= now && slice.allows_urgent_step(now) {
-        return Some(Work::Job(if keyless <= urgent {
-            Priority::Keyless
-        } else {
-            Priority::Urgent
-        }));
-    }
-    let work = match reclaim::is_pending() {
-        true => Work::Reclaim,
-        false if routine <= now => Work::Job(Priority::Routine),
-        false => return None,
-    };
-    slice.allows_routine_step(now).then_some(work)
+/// The first priority that has both work and time for it.
+fn choose(state: &mut State, now: Time) -> Option<Priority> {
+    Priority::ALL.into_iter().find(|&priority| {
+        let has_work =
+            state.due(priority) <= now || (priority == Priority::Routine && reclaim::is_pending());
+        has_work && state.pace.current().is_some_and(|slice| slice.allows(priority))
+    })
 }
 
 /// Timers fire on replicas and in pauses too, where a write would diverge or crash the server.
@@ -103,7 +95,7 @@ fn step(context: &TimerContext, priority: Priority, now: Time) -> bool {
             return true;
         }
         Some(Step::AskOldPrimary) => return confirmation::ask_old_primary(context),
-        Some(Step::Unconfirmed(promise)) => state().outbox.settle(promise, false),
+        Some(Step::Answer(promise, is_confirmed)) => state().outbox.settle(promise, is_confirmed),
         Some(Step::Done) | None => waiting::deliver(context, &mut effects.wakes),
     }
     false

@@ -23,3 +23,17 @@ pub struct HoldId(pub Token, pub u64);
 /// A reply that waits for replicas. It rises, and is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PromiseId(pub(crate) u64);
+
+pub(crate) type QueueId = u64;
+
+/// A waiter's position, with the database of its queue.
+pub(crate) type Place = (u32, QueueId, WaiterId);
+
+/// The places in a range whose waiters were absent at a certain moment.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Places {
+    pub first: Place,
+    pub last: Place,
+    /// The number of the latest request at that moment.
+    pub as_of: u64,
+}

@@ -1,6 +1,6 @@
 //! An entry of `DLOCK.LOG`.
 
-use crate::{GraceCause, Millis, Name};
+use crate::{GraceCause, Millis, Name, Token};
 use std::fmt;
 
 /// Of a key or an owner.
@@ -79,12 +79,24 @@ impl fmt::Display for Cause {
     }
 }
 
+/// What an incident is about.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub name: Name<'a>,
+    pub owner: &'a [u8],
+    /// Of a hold, which may have other keys too.
+    pub token: Option<Token>,
+}
+
 pub struct Incident {
     pub id: u64,
     pub unix_ms: u64,
     pub db: u32,
     pub ms: Millis,
     pub cause: Cause,
+    pub(crate) token: Option<Token>,
+    /// How many more keys of the same hold it stands for.
+    pub(crate) other_keys: usize,
     /// What is kept of the key, and then of the owner.
     text: Vec<u8>,
     /// The lengths that they had.
@@ -96,7 +108,7 @@ impl Incident {
     #[inline]
     pub(crate) fn new(
         (id, unix_ms): (u64, u64),
-        (name, owner): (Name<'_>, &[u8]),
+        Subject { name, owner, token }: Subject<'_>,
         ms: Millis,
         cause: Cause,
         old: Option<Self>,
@@ -106,7 +118,15 @@ impl Incident {
         for bytes in [name.key, owner] {
             text.extend_from_slice(&bytes[..bytes.len().min(KEPT_BYTES)]);
         }
-        Self { id, unix_ms, db: name.db, ms, cause, text, lengths: [name.key.len(), owner.len()] }
+        let lengths = [name.key.len(), owner.len()];
+        Self { id, unix_ms, db: name.db, ms, cause, token, other_keys: 0, text, lengths }
+    }
+
+    pub fn detail(&self) -> String {
+        match self.other_keys {
+            0 => self.cause.to_string(),
+            others => format!("{}, on this key and {others} more", self.cause),
+        }
     }
 
     /// A long one says how much was cut, as in `SLOWLOG`.

@@ -4,6 +4,8 @@ use crate::{Millis, Token};
 
 /// The longest lease, cap, wait or grace: 365 days.
 pub const MAX_DURATION: Millis = 365 * 24 * 60 * 60 * 1_000;
+/// Nobody can be granted a lock while an absent waiter is first, so its place ends soon.
+pub const MAX_KEEP: Millis = 5 * 60 * 1_000;
 pub const MAX_OWNER_BYTES: usize = 1_024;
 /// In one request.
 pub const MAX_KEYS: usize = 1_000;

@@ -51,6 +51,7 @@ pub enum Refusal {
     QueueFull {
         most: u64,
     },
+    NoMemoryToWait,
     TooManyEvictions,
     WrongType,
     ReadOnly,
@@ -137,8 +138,12 @@ impl fmt::Display for Refusal {
             }
             Self::Demoted => write!(out, "UNBLOCKED this server is no longer the primary"),
             Self::QueueFull { most } => {
-                write!(out, "QUEUEFULL this server has reached dlock.max-waiters, which is {most}")
+                write!(out, "QUEUEFULL this request would pass dlock.max-waiters, which is {most}")
             }
+            Self::NoMemoryToWait => write!(
+                out,
+                "OOM the request cannot wait: the server is over maxmemory, or waiters would take more than a quarter of it"
+            ),
             Self::TooManyEvictions => write!(
                 out,
                 "OOM the server has evicted too many held locks to take more: raise maxmemory, or use a maxmemory-policy that spares them"

@@ -1,9 +1,10 @@
 //! The arguments of each command, parsed and within limits. Parsing starts after the keys.
 
 use crate::limits::{
-    MAX_DEPTH, MAX_DURATION, MAX_HOLDING, MAX_INTEGER, MAX_KEYS, MAX_OWNER_BYTES, MAX_TOKEN,
+    MAX_DEPTH, MAX_DURATION, MAX_HOLDING, MAX_INTEGER, MAX_KEEP, MAX_KEYS, MAX_OWNER_BYTES,
+    MAX_TOKEN,
 };
-use crate::{Millis, Mode, Refusal, Token, shown};
+use crate::{ClientId, Millis, Mode, Refusal, Token, shown};
 
 /// What a grant is to look like, whether it comes now or after a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,16 @@ pub struct Acquire<'a> {
     /// The tokens of holds that the caller keeps until this request ends, in order.
     pub holding: Vec<Token>,
     pub idempotent: bool,
+}
+
+/// The connection that a request came on, and the state of the server for it.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    pub client: ClientId,
+    /// False in `MULTI` and in a script, where no reply can be held back.
+    pub can_wait: bool,
+    /// The server is over `maxmemory`. It still runs the rest of a script that has written.
+    pub lacks_memory: bool,
 }
 
 /// Which hold a command means.
@@ -111,7 +122,7 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
                 queue = Some(Wait { timeout, channel: Some(args.value("the channel of QUEUE")?) });
             }
             "WEIGHT" => weight = Some(args.number(option, 1, MAX_INTEGER)?),
-            "KEEP" => keep = Some(args.duration("KEEP in ms")?),
+            "KEEP" => keep = Some(args.number("KEEP in ms", 1, MAX_KEEP)?),
             "MINHOLD" => minimum = args.duration("MINHOLD in ms")?,
             "HOLDING" => holding = args.holding()?,
             "MAXHOLD" => cap = Some(args.duration("MAXHOLD in ms")?),

@@ -1,7 +1,7 @@
 //! Every deadline on the server, in one queue with priorities.
 
-use crate::ids::HoldId;
-use crate::{ClientId, LockId, Millis, OwnedName, Time, Token, WaiterId};
+use crate::ids::{HoldId, Places};
+use crate::{ClientId, LockId, Millis, OwnedName, PromiseId, Time, Token, WaiterId};
 use std::collections::BTreeSet;
 
 /// How soon a job is tried again that could not be done.
@@ -11,23 +11,31 @@ pub const RETRY: Millis = 100;
 pub enum Priority {
     /// Touches no key, and so goes on in a pause and on a replica.
     Keyless,
-    /// A holder would lose its lock, or a waiter is kept waiting.
-    Urgent,
+    /// A holder would lose its lock.
+    Renewal,
+    /// A client is kept waiting.
+    Queue,
     /// Only memory and notifications depend on it.
     Routine,
 }
 
 impl Priority {
-    pub const ALL: [Self; 3] = [Self::Keyless, Self::Urgent, Self::Routine];
+    pub const ALL: [Self; 4] = [Self::Keyless, Self::Renewal, Self::Queue, Self::Routine];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Job {
+pub(crate) enum Job {
     /// Removes the waiters and watches of a closed connection.
     DropClient(ClientId),
     /// Removes the waiters and watches of a former primary.
     StepDown,
     EndWait(WaiterId),
+    /// Removes more of the absent waiters that an override or a flush has ended.
+    EndPlaces(Box<Places>),
+    /// Takes more holds off a crowded lock that the server has freed.
+    Dismantle,
+    /// Sends a reply that was held back, or an error if it is false.
+    Answer(PromiseId, bool),
     /// Gives up on the oldest promise, if its time is up.
     EndPromise,
     /// Looks for the old primary's acknowledgement after a hand-over.
@@ -36,10 +44,13 @@ pub enum Job {
     FileOverride,
     ForgetEvictions,
 
+    Renew(HoldId),
+
     Brief,
     /// Ends a new hold that nobody was told of.
     Revoke(Token),
-    Renew(HoldId),
+    /// Does what had to wait for the outcome of a promise.
+    Sequel(PromiseId),
     /// Looks at a key that has a queue.
     Serve(OwnedName),
     /// Looks at every key of a waiter that has several.
@@ -64,9 +75,10 @@ impl Job {
     fn priority(&self) -> Priority {
         use Job::*;
         match self {
-            DropClient(_) | StepDown | EndWait(_) | EndPromise | AskOldPrimary | FileOverride
-            | ForgetEvictions => Priority::Keyless,
-            Brief | Revoke(_) | Renew(_) | Serve(_) | ServeWaiter(_) | ServeAll => Priority::Urgent,
+            DropClient(_) | StepDown | EndWait(_) | EndPlaces(_) | Dismantle | Answer(..)
+            | EndPromise | AskOldPrimary | FileOverride | ForgetEvictions => Priority::Keyless,
+            Renew(_) => Priority::Renewal,
+            Brief | Revoke(_) | Sequel(_) | Serve(_) | ServeWaiter(_) | ServeAll => Priority::Queue,
             CheckPage(_) | Expire(_) | Announce(_) | Redate(_) | Locate(_) | Scan => {
                 Priority::Routine
             }
@@ -74,15 +86,18 @@ impl Job {
     }
 }
 
-pub struct Schedule {
+pub(crate) struct Schedule {
     jobs: [BTreeSet<(Time, Job)>; Priority::ALL.len()],
-    /// The first time in each set, which every command asks for.
+    /// The first time in each set.
     earliest: [Time; Priority::ALL.len()],
+    /// The first time of a job that needs keys, which every command asks for.
+    earliest_with_keys: Time,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { jobs: Default::default(), earliest: [Time::NEVER; Priority::ALL.len()] }
+        let earliest = [Time::NEVER; Priority::ALL.len()];
+        Self { jobs: Default::default(), earliest, earliest_with_keys: Time::NEVER }
     }
 }
 
@@ -92,12 +107,17 @@ impl Schedule {
         self.earliest[priority as usize]
     }
 
+    #[inline]
+    pub fn earliest_with_keys(&self) -> Time {
+        self.earliest_with_keys
+    }
+
     /// The same job at the same time counts once.
     pub fn add(&mut self, due: Time, job: Job) {
         if due != Time::NEVER {
             let index = job.priority() as usize;
             self.jobs[index].insert((due, job));
-            self.earliest[index] = self.earliest[index].min(due);
+            self.set_earliest(index, self.earliest[index].min(due));
         }
     }
 
@@ -128,6 +148,12 @@ impl Schedule {
     }
 
     fn find_earliest(&mut self, index: usize) {
-        self.earliest[index] = self.jobs[index].first().map_or(Time::NEVER, |entry| entry.0);
+        self.set_earliest(index, self.jobs[index].first().map_or(Time::NEVER, |entry| entry.0));
+    }
+
+    fn set_earliest(&mut self, index: usize, time: Time) {
+        self.earliest[index] = time;
+        let [_keyless, with_keys @ ..] = self.earliest;
+        self.earliest_with_keys = with_keys.into_iter().fold(Time::NEVER, Time::min);
     }
 }

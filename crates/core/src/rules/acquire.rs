@@ -2,11 +2,10 @@
 
 use super::deadlock::Search;
 use super::transaction::{KeyIndex, Transaction};
-use crate::request::{Acquire, Claim, forbid};
+use crate::incident::Subject;
+use crate::request::{Acquire, Caller, Claim, forbid};
 use crate::state::Blocker;
-use crate::{
-    Cause, ClientId, Event, Hold, Listener, Mode, Outcome, Refusal, Time, Token, Waiter, WaiterId,
-};
+use crate::{Cause, Event, Hold, Listener, Mode, Outcome, Refusal, Time, Token, Waiter, WaiterId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acquired {
@@ -18,19 +17,15 @@ pub enum Acquired {
 
 impl Transaction<'_, '_> {
     #[inline(always)]
-    pub fn acquire(
-        &mut self,
-        request: &Acquire<'_>,
-        client: ClientId,
-    ) -> Result<Acquired, Refusal> {
+    pub fn acquire(&mut self, request: &Acquire<'_>, caller: Caller) -> Result<Acquired, Refusal> {
         self.engine.may_promise(request.terms.span())?;
         self.settle_all();
         if self.keys.iter().any(|key| key.lock.is_some())
-            && let Some(token) = self.resend(request, client)?
+            && let Some(token) = self.resend(request, caller)?
         {
             return Ok(Acquired::Granted(token));
         }
-        if self.engine.evictions.is_over_budget() {
+        if self.engine.evictions.is_over(self.engine.memory_share) {
             return Err(Refusal::TooManyEvictions);
         }
         let is_free = |key| {
@@ -38,26 +33,25 @@ impl Transaction<'_, '_> {
                 && self.admits(key, request.owner, &request.terms)
         };
         if !self.all_keys().all(is_free) {
-            return self.wait_or_give_up(request, client);
+            return self.wait_or_give_up(request, caller);
         }
-        Ok(self.grant_all(request, client))
+        Ok(self.grant_all(request, caller))
     }
 
     #[inline(always)]
-    fn grant_all(&mut self, request: &Acquire<'_>, client: ClientId) -> Acquired {
+    fn grant_all(&mut self, request: &Acquire<'_>, caller: Caller) -> Acquired {
         let token = self.engine.tokens.issue(self.now.wall_micros);
+        let renewer = request.terms.autorenew.then(|| self.renewer(caller.client, request.owner));
         for key in self.all_keys() {
-            self.grant(key, token, request.owner, &request.terms, client);
+            self.grant(key, token, request.owner, &request.terms, renewer);
         }
-        self.granted(token, request.owner)
+        self.granted(token, request.owner, caller)
     }
 
     #[inline]
-    fn granted(&mut self, token: Token, owner: &[u8]) -> Acquired {
-        if self.engine.confirms() {
-            let promise =
-                self.engine.promise_grant(token, self.names(), owner.into(), self.now.time);
-            self.effects.promise = Some(promise);
+    fn granted(&mut self, token: Token, owner: &[u8], caller: Caller) -> Acquired {
+        if caller.can_wait && self.engine.may_hold_grants_back() {
+            self.effects.promise = self.hold_grant_back(token, self.names(), owner);
         }
         Acquired::Granted(token)
     }
@@ -65,11 +59,7 @@ impl Transaction<'_, '_> {
     /// The token, if the owner holds every key under it and may have it again. `None` if the owner
     /// holds none of them.
     #[inline(never)]
-    fn resend(
-        &mut self,
-        request: &Acquire<'_>,
-        client: ClientId,
-    ) -> Result<Option<Token>, Refusal> {
+    fn resend(&mut self, request: &Acquire<'_>, caller: Caller) -> Result<Option<Token>, Refusal> {
         let (mut token, mut held) = (None, 0);
         for key in self.all_keys() {
             if let Some((mode, hold)) = self.own_hold(key, request.owner) {
@@ -82,7 +72,7 @@ impl Transaction<'_, '_> {
                 return Err(Refusal::Held);
             }
             let (claim, terms) = (Claim { owner: request.owner, token }, request.terms);
-            self.prolong(claim, terms.lease, terms.autorenew.then_some(client))?;
+            self.prolong(claim, terms.lease, terms.autorenew.then_some(caller.client))?;
         }
         Ok(token)
     }
@@ -111,7 +101,7 @@ impl Transaction<'_, '_> {
     fn wait_or_give_up(
         &mut self,
         request: &Acquire<'_>,
-        client: ClientId,
+        caller: Caller,
     ) -> Result<Acquired, Refusal> {
         let wants_place = request.wait.is_some() || request.keep.is_some();
         let can_never_fit = request.terms.weight > request.terms.limit;
@@ -138,7 +128,7 @@ impl Transaction<'_, '_> {
             && (earlier.is_some_and(|id| self.engine.is_first_everywhere(id))
                 || (is_holding && Search::new(self, request, earlier).blocks_all_ahead()));
         if is_next {
-            return Ok(self.grant_out_of_queue(earlier, request, client));
+            return Ok(self.grant_out_of_queue(earlier, request, caller));
         }
         if wants_place
             && is_holding
@@ -147,7 +137,10 @@ impl Transaction<'_, '_> {
             let (name, now) = (self.name(0), self.now.time);
             let waited = earlier.map_or(0, |id| now.ms_since(self.engine.waiter(id).since));
             self.engine.stats.deadlocks += 1;
-            self.engine.log.add(name, request.owner, waited, Cause::Cycle(cycle.into()), now);
+            let subject = Subject { name, owner: request.owner, token: None };
+            self.engine.log.add(subject, waited, Cause::Cycle(cycle.into()), now);
+            let kept = earlier.filter(|&id| self.engine.waiter(id).listener.is_none());
+            kept.map(|id| self.engine.remove_waiter(id));
             return Err(Refusal::Deadlock);
         }
         let id = match earlier {
@@ -155,8 +148,12 @@ impl Transaction<'_, '_> {
                 earlier.map(|id| self.engine.remove_waiter(id));
                 return self.give_up();
             }
-            Some(id) => self.take_over(id, request, client),
-            None => self.enqueue(request, client, fits)?,
+            Some(id) => {
+                let waiter = self.new_waiter(request, caller);
+                self.require_memory(&waiter, self.engine.waiter(id).bytes())?;
+                self.take_over(id, waiter)
+            }
+            None => self.enqueue(request, caller, fits)?,
         };
         Ok(if request.wait.is_some() { Acquired::Waiting(id) } else { Acquired::Busy })
     }
@@ -168,15 +165,16 @@ impl Transaction<'_, '_> {
         }
     }
 
-    fn new_waiter(&self, request: &Acquire<'_>, client: ClientId) -> Waiter {
+    fn new_waiter(&self, request: &Acquire<'_>, caller: Caller) -> Waiter {
         let timeout = request.wait.map(|wait| wait.timeout).or(request.keep).unwrap_or(0);
         Waiter {
             names: self.names(),
             owner: request.owner.into(),
             terms: request.terms,
-            listener: request
-                .wait
-                .map(|wait| Listener { client, channel: wait.channel.map(Box::from) }),
+            listener: request.wait.map(|wait| Listener {
+                client: caller.client,
+                channel: wait.channel.map(Box::from),
+            }),
             keep: request.keep,
             holding: request.holding.as_slice().into(),
             blocker: Blocker::Unknown,
@@ -188,14 +186,18 @@ impl Transaction<'_, '_> {
     fn enqueue(
         &mut self,
         request: &Acquire<'_>,
-        client: ClientId,
+        caller: Caller,
         fits: bool,
     ) -> Result<WaiterId, Refusal> {
         let most = self.engine.settings.max_waiters;
-        if self.engine.queues.total() as u64 >= most {
+        if (self.engine.queues.position_count() + self.keys.len()) as u64 > most {
             return Err(Refusal::QueueFull { most });
         }
-        let waiter = self.new_waiter(request, client);
+        if caller.lacks_memory {
+            return Err(Refusal::NoMemoryToWait);
+        }
+        let waiter = self.new_waiter(request, caller);
+        self.require_memory(&waiter, 0)?;
         let id = self.engine.queues.push(waiter, &mut self.engine.schedule);
         self.all_keys().for_each(|key| self.schedule_queue(key));
         if fits && self.engine.is_first_everywhere(id) {
@@ -205,9 +207,18 @@ impl Transaction<'_, '_> {
         Ok(id)
     }
 
+    /// The waiter takes the place of one that had `replaced` bytes.
+    fn require_memory(&self, waiter: &Waiter, replaced: usize) -> Result<(), Refusal> {
+        let spare = self.engine.memory_share.saturating_sub(self.engine.queues.bytes());
+        if waiter.bytes().saturating_sub(replaced) <= spare {
+            Ok(())
+        } else {
+            Err(Refusal::NoMemoryToWait)
+        }
+    }
+
     /// Gives the owner's positions to its new request, which may bring other terms.
-    fn take_over(&mut self, id: WaiterId, request: &Acquire<'_>, client: ClientId) -> WaiterId {
-        let new = self.new_waiter(request, client);
+    fn take_over(&mut self, id: WaiterId, new: Waiter) -> WaiterId {
         let old = self.engine.queues.edit(id, &mut self.engine.schedule, |waiter| {
             std::mem::replace(waiter, Waiter { since: waiter.since, ..new })
         });
@@ -220,15 +231,15 @@ impl Transaction<'_, '_> {
         &mut self,
         earlier: Option<WaiterId>,
         request: &Acquire<'_>,
-        client: ClientId,
+        caller: Caller,
     ) -> Acquired {
         let granted = match earlier {
             Some(id) => {
-                self.take_over(id, request, client);
-                let (token, _) = self.grant_waiter(id, client);
-                self.granted(token, request.owner)
+                self.take_over(id, self.new_waiter(request, caller));
+                let (token, _) = self.grant_waiter(id, caller.client);
+                self.granted(token, request.owner, caller)
             }
-            None => self.grant_all(request, client),
+            None => self.grant_all(request, caller),
         };
         self.settle_all();
         granted

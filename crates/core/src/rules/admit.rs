@@ -5,7 +5,8 @@ use crate::limits::STEPS_PER_TRANSACTION;
 use crate::request::Terms;
 use crate::schedule::Job;
 use crate::state::Blocker;
-use crate::{Cause, ClientId, Event, Lock, Mode, Outcome, Time, Token, Waiter, WaiterId};
+use crate::state::watchdog::Renewer;
+use crate::{Cause, ClientId, Event, Lock, Mode, Name, Outcome, Time, Token, Waiter, WaiterId};
 
 impl Transaction<'_, '_> {
     #[inline(always)]
@@ -44,7 +45,7 @@ impl Transaction<'_, '_> {
 
     /// Has the timer come back when time alone could let the first waiter in.
     pub(super) fn schedule_queue(&mut self, key: KeyIndex) {
-        let opens_at = self.opens_at(key);
+        let opens_at = self.opens_at(self.name(key));
         let first_end = self.lock(key).map_or(Time::NEVER, Lock::first_end);
         self.note_queue(key, if self.now.time < opens_at { opens_at } else { first_end });
     }
@@ -95,14 +96,10 @@ impl Transaction<'_, '_> {
         let client = self.engine.waiter(id).listener.as_ref()?.client;
         self.is_ready(id, key).then_some(())?;
         let (token, waiter) = self.grant_waiter(id, client);
-        let promise = self.engine.confirms().then(|| {
-            self.engine.promise_grant(
-                token,
-                waiter.names.clone(),
-                waiter.owner.clone(),
-                self.now.time,
-            )
-        });
+        let promise = match self.engine.may_hold_grants_back() {
+            true => self.hold_grant_back(token, waiter.names.clone(), &waiter.owner),
+            false => None,
+        };
         self.effects.wake(id, *waiter, Outcome::Granted(token));
         self.effects.wakes.last_mut().expect("it has a listener").promise = promise;
         steps
@@ -112,40 +109,55 @@ impl Transaction<'_, '_> {
     /// which are not open, the timer opens them.
     fn is_ready(&mut self, id: WaiterId, key: KeyIndex) -> bool {
         let waiter = self.engine.waiter(id);
-        match waiter.blocker {
+        let start = match waiter.blocker {
             _ if waiter.names.len() == 1 => return self.admits(key, &waiter.owner, &waiter.terms),
-            Blocker::Key(index) if waiter.names[index].get() != self.name(key) => return false,
-            Blocker::Worker => return false,
-            Blocker::Key(_) | Blocker::Unknown => {}
-        }
-        // From the end, since keys tend to come free from the start.
-        let blocker = waiter.names.iter().enumerate().rev().find_map(|(index, name)| {
-            let is_first = self.engine.queues.head(name.get()) == Some(id);
-            match self.index_of(name.get().key) {
-                None if is_first => Some(Blocker::Worker),
-                Some(key) if is_first && self.admits(key, &waiter.owner, &waiter.terms) => None,
-                _ => Some(Blocker::Key(index)),
-            }
+            Blocker::Key(index) if waiter.names[index].get() == self.name(key) => index,
+            Blocker::Key(_) | Blocker::Worker => return false,
+            Blocker::Unknown => 0,
+        };
+        // A key that has let the waiter by stays ready for it, so the search goes on where it
+        // stopped. Over the whole wait, it goes round the keys about twice.
+        let (mut looks, mut all_are_open) = (0, true);
+        let blocking = (start..waiter.names.len()).chain(0..start).find(|&index| {
+            let name = waiter.names[index].get();
+            let open = self.open_index(name);
+            let lock = open.map_or_else(|| self.engine.queued_for(name), |key| self.keys[key].lock);
+            let lock = lock.and_then(|id| self.engine.table.get(id));
+            looks += 1;
+            all_are_open &= open.is_some();
+            self.engine.queues.head(name) != Some(id)
+                || !self.has_room(name, lock, &waiter.owner, &waiter.terms)
         });
-        if blocker == Some(Blocker::Worker) {
-            self.engine.schedule.add_at_once(Job::ServeWaiter(id));
+        self.engine.stats.looks += looks;
+        match blocking {
+            Some(index) => self.engine.queues.set_blocker(id, Blocker::Key(index)),
+            None if all_are_open => return true,
+            None => {
+                self.engine.queues.set_blocker(id, Blocker::Worker);
+                self.engine.schedule.add_at_once(Job::ServeWaiter(id));
+            }
         }
-        blocker.inspect(|&blocker| self.engine.queues.set_blocker(id, blocker)).is_none()
+        false
     }
 
     /// When the grace is over, and the name is no longer withheld after an eviction.
     #[inline]
-    fn opens_at(&self, key: KeyIndex) -> Time {
+    fn opens_at(&self, name: Name<'_>) -> Time {
         if !self.engine.has_quorum() {
             return Time::NEVER;
         }
-        self.engine.grace.ends_at().max(self.engine.evictions.withheld_until(self.name(key)))
+        self.engine.grace.ends_at().max(self.engine.evictions.withheld_until(name))
     }
 
     /// Whether these terms can be granted now, to someone whom nobody waits ahead of.
     #[inline(always)]
     pub(super) fn admits(&self, key: KeyIndex, owner: &[u8], terms: &Terms) -> bool {
-        let has_room = match self.lock(key) {
+        self.has_room(self.name(key), self.lock(key), owner, terms)
+    }
+
+    #[inline(always)]
+    fn has_room(&self, name: Name<'_>, lock: Option<&Lock>, owner: &[u8], terms: &Terms) -> bool {
+        let fits = match lock {
             None => terms.weight <= terms.limit,
             Some(lock) => {
                 (lock.mode(), terms.mode) == (Mode::Shared, Mode::Shared)
@@ -154,7 +166,7 @@ impl Transaction<'_, '_> {
                     && !lock.has(owner)
             }
         };
-        has_room && self.opens_at(key) <= self.now.time
+        fits && self.opens_at(name) <= self.now.time
     }
 
     /// The holds come first, so that a panic leaves the waiter in its queues.
@@ -162,10 +174,12 @@ impl Transaction<'_, '_> {
         let waiter = self.engine.waiter(id);
         let (names, owner, terms) = (waiter.names.clone(), waiter.owner.clone(), waiter.terms);
         let token = self.engine.tokens.issue(self.now.wall_micros);
+        let keys = names.iter().map(|name| name.get().key);
+        let renewer = terms.autorenew.then(|| Renewer::new(client, keys, &owner));
         for name in &names {
             let key = self.index_of(name.get().key).expect("a waiter's keys are open");
             self.announce_override(key);
-            self.grant(key, token, &owner, &terms, client);
+            self.grant(key, token, &owner, &terms, renewer);
         }
         // The caller serves one queue further, and the timer any others.
         let waiter = if names.len() == 1 {
@@ -174,15 +188,9 @@ impl Transaction<'_, '_> {
             self.engine.remove_waiter(id)
         };
         self.engine.stats.contended_grants += names.len() as u64;
-        let (now, name) = (self.now.time, names[0].get());
-        self.engine.stats.waits.add(now.micros_since(waiter.since));
-        self.engine.log_if_slow(
-            name,
-            &owner,
-            now.micros_since(waiter.since),
-            Cause::GrantedLate,
-            now,
-        );
+        let (now, waited) = (self.now.time, self.now.time.micros_since(waiter.since));
+        self.engine.stats.waits.add(waited);
+        self.engine.log_if_slow(waiter.subject(), waited, Cause::GrantedLate, now);
         (token, waiter)
     }
 }

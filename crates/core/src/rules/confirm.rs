@@ -1,10 +1,10 @@
 //! Confirmed holds: no client is told of time that too few replicas have.
 
+use super::transaction::Transaction;
 use crate::name::Names;
 use crate::schedule::Job;
-use crate::state::promises::{Promise, Untold};
-use crate::{Engine, Hold, Millis, PromiseId, Refusal, Replica, Time, Token};
-use std::sync::Arc;
+use crate::state::promises::{Promise, Sequel, Then, Untold};
+use crate::{Engine, Hold, Millis, Name, PromiseId, Refusal, Replica, Time, Token};
 
 impl Engine {
     #[inline]
@@ -64,17 +64,20 @@ impl Engine {
         }
     }
 
-    /// Holds back the reply that tells of a new hold.
-    #[cold]
-    pub(super) fn promise_grant(
-        &mut self,
-        token: Token,
-        names: Names,
-        owner: Arc<[u8]>,
-        now: Time,
-    ) -> PromiseId {
-        self.promises.untold.insert(token, Untold { names, owner, promises: 0 });
-        self.promise([token], now)
+    /// The server has deleted a key whose TTL ran out. If a lock is granted there in the same
+    /// command, the two writes become a transaction, which this server's AOF may drop.
+    pub fn key_expired(&mut self, name: Name<'_>) {
+        self.promises.expired = Some(name.into());
+    }
+
+    #[inline(always)]
+    pub(super) fn may_hold_grants_back(&self) -> bool {
+        self.confirms() || self.promises.expired.is_some()
+    }
+
+    /// Says whether a key has expired since the last call.
+    pub fn take_expired_key(&mut self) -> bool {
+        self.promises.expired.take().is_some()
     }
 
     /// Holds back a reply that tells of these holds.
@@ -133,8 +136,30 @@ impl Engine {
                 kept.push(id);
             }
         }
-        self.stats.confirmations += kept.len() as u64;
+        self.stats.confirmations += if self.confirms() { kept.len() as u64 } else { 0 };
+        kept.retain(|&id| !self.start_sequel(id, true));
         kept
+    }
+
+    /// Schedules the promise's sequel, if it has one for this outcome, and says whether it did.
+    fn start_sequel(&mut self, id: PromiseId, is_confirmed: bool) -> bool {
+        let sequel = self.promises.sequels.get(&id);
+        let applies = sequel.is_some_and(|it| it.then.precedes_reply() == is_confirmed);
+        if applies {
+            self.schedule.add_at_once(Job::Sequel(id));
+        } else {
+            self.promises.sequels.remove(&id);
+        }
+        applies
+    }
+
+    /// Takes a sequel that is being done or cannot be, and lets go of any reply that waited for it.
+    pub(super) fn finish_sequel(&mut self, id: PromiseId, is_done: bool) -> Option<Sequel> {
+        let sequel = self.promises.sequels.remove(&id)?;
+        if sequel.then.precedes_reply() {
+            self.schedule.add_at_once(Job::Answer(id, is_done));
+        }
+        Some(sequel)
     }
 
     /// Gives up on the oldest promise if its time is up, and returns it.
@@ -158,6 +183,7 @@ impl Engine {
 
     /// The promise will not be made. A new hold that nobody else would tell of is ended.
     pub fn withdraw(&mut self, id: PromiseId) {
+        self.start_sequel(id, false);
         let promises = &mut self.promises;
         for token in promises.pending.remove(&id).into_iter().flat_map(|it| it.tokens) {
             if let Some(untold) = promises.untold.get_mut(&token) {
@@ -169,6 +195,31 @@ impl Engine {
         while promises.batches.front().is_some_and(|it| oldest.is_none_or(|id| it.0 < *id)) {
             promises.batches.pop_front();
         }
+    }
+}
+
+impl Transaction<'_, '_> {
+    /// Holds back the reply that tells of a new hold, if anything must happen first.
+    #[cold]
+    pub(super) fn hold_grant_back(
+        &mut self,
+        token: Token,
+        names: Names,
+        owner: &[u8],
+    ) -> Option<PromiseId> {
+        let expired = self.engine.promises.expired.as_ref();
+        let must_rewrite = expired.is_some_and(|name| self.open_index(name.get()).is_some());
+        if !must_rewrite && !self.engine.confirms() {
+            return None;
+        }
+        let untold = Untold { names: names.clone(), owner: owner.into(), promises: 0 };
+        self.engine.promises.untold.insert(token, untold);
+        let id = self.engine.promise([token], self.now.time);
+        if must_rewrite {
+            let sequel = Sequel { names, owner: owner.into(), token, then: Then::Rewrite };
+            self.engine.promises.sequels.insert(id, sequel);
+        }
+        Some(id)
     }
 }
 

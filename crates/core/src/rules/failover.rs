@@ -244,7 +244,9 @@ impl Engine {
 
     /// Removes one waiter or watch of a former primary, once it has no promises left.
     pub(super) fn step_down(&mut self, effects: &mut Effects) {
-        if let Some(id) = self.queues.oldest() {
+        if let Some(&id) = self.promises.sequels.keys().next() {
+            self.finish_sequel(id, false);
+        } else if let Some(id) = self.queues.oldest() {
             self.dismiss(id, Outcome::Demoted, effects);
         } else if let Some(id) = self.watchdog.any() {
             self.watchdog.stop(id, &mut self.schedule);

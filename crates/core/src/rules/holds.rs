@@ -2,10 +2,12 @@
 
 use super::transaction::{KeyIndex, Transaction};
 use crate::ids::HoldId;
+use crate::incident::Subject;
 use crate::limits::MAX_DEPTH;
 use crate::request::{Claim, Reenter, Renew, Terms, forbid};
-use crate::state::watchdog;
-use crate::{Cause, Change, ClientId, Event, Hold, Millis, Mode, Refusal, Time, Token};
+use crate::state::promises::{Sequel, Then};
+use crate::state::watchdog::Renewer;
+use crate::{Cause, Change, ClientId, Event, Hold, Millis, Mode, PromiseId, Refusal, Time, Token};
 use smallvec::SmallVec;
 
 impl Transaction<'_, '_> {
@@ -16,18 +18,23 @@ impl Transaction<'_, '_> {
         token: Token,
         owner: &[u8],
         terms: &Terms,
-        client: ClientId,
+        renewer: Option<Renewer>,
     ) {
         let now = self.now.time;
         let Terms { cap, weight, minimum, .. } = *terms;
         let mut hold = Hold { cap, weight, minimum, ..Hold::new(token, terms.lease, now) };
-        if terms.autorenew {
-            hold = self.watch(key, owner, hold, client);
+        if let Some(renewer) = renewer {
+            hold = self.watch(key, owner, hold, renewer);
         }
         self.commit(key, Change::Put { mode: terms.mode, owner, hold });
         self.notify(key, Event::Acquired);
         self.engine.stats.grants += 1;
         self.engine.note_lease(terms.span(), now);
+    }
+
+    /// For a request that has all the keys of this transaction.
+    pub(super) fn renewer(&self, client: ClientId, owner: &[u8]) -> Renewer {
+        Renewer::new(client, self.keys.iter().map(|open| open.key), owner)
     }
 
     /// Starts the watchdog, and returns the hold with the lease that the watchdog needs.
@@ -36,11 +43,11 @@ impl Transaction<'_, '_> {
         key: KeyIndex,
         owner: &[u8],
         hold: Hold,
-        client: ClientId,
+        renewer: Renewer,
     ) -> Hold {
         let (name, engine) = (self.name(key), &mut *self.engine);
-        let hold = hold.lasting(watchdog::lease_for(name, &hold), self.now.time);
-        engine.watchdog.start(name, owner, &hold, client, &mut engine.schedule);
+        let hold = hold.lasting(renewer.lease_for(&hold), self.now.time);
+        engine.watchdog.start(name, owner, &hold, renewer, &mut engine.schedule);
         hold
     }
 
@@ -71,13 +78,14 @@ impl Transaction<'_, '_> {
     pub(super) fn note_end(&mut self, key: KeyIndex, owner: &[u8], hold: Hold, event: Event) {
         let (name, now, engine) = (self.name(key), self.now.time, &mut *self.engine);
         let micros = hold.ends_at.min(now).micros_since(hold.granted_at);
+        let subject = Subject { name, owner, token: Some(hold.token) };
         engine.stats.holds.add(micros);
         if event == Event::Released {
             engine.stats.releases += 1;
-            engine.log_if_slow(name, owner, micros, Cause::ReleasedLate, now);
+            engine.log_if_slow(subject, micros, Cause::ReleasedLate, now);
         } else {
             engine.stats.expiries += 1;
-            engine.log.add(name, owner, micros / 1_000, why_it_expired(&hold, now), now);
+            engine.log.add(subject, micros / 1_000, why_it_expired(&hold, now), now);
         }
         engine.watchdog.stop_hold(name, hold.token, &mut engine.schedule);
         self.notify(key, event);
@@ -100,11 +108,12 @@ impl Transaction<'_, '_> {
             tokens.push(hold.token);
         }
         self.promise_lease(tokens, lease);
+        let renewer = autorenew_for.map(|client| self.renewer(client, claim.owner));
         let mut least_left = Millis::MAX;
         for key in self.all_keys() {
             let mut hold = self.view(key).hold(claim)?.extended(lease, self.now.time);
-            if let Some(client) = autorenew_for {
-                hold = self.watch(key, claim.owner, hold, client);
+            if let Some(renewer) = renewer {
+                hold = self.watch(key, claim.owner, hold, renewer);
             }
             self.update(key, claim.owner, hold);
             least_left = least_left.min(hold.ms_left(self.now.time));
@@ -134,13 +143,12 @@ impl Transaction<'_, '_> {
     /// The watchdog's renewal.
     pub(super) fn autorenew(&mut self, id: HoldId) {
         let Some(watch) = self.engine.watchdog.get(id) else { return };
-        let is_open = !self.engine.departures.closed_clients.contains(&watch.client);
-        let owner = watch.owner.clone();
+        let (owner, renewer) = (watch.owner.clone(), watch.renewer);
+        let is_open = !self.engine.departures.closed_clients.contains(&renewer.client);
         let hold = self.view(0).hold(Claim { owner: &owner, token: Some(id.0) });
         match hold.ok().filter(|hold| is_open && hold.ends_at < hold.capped_at()) {
             Some(hold) => {
-                let lease = watchdog::lease_for(self.name(0), &hold);
-                self.update(0, &owner, hold.lasting(lease, self.now.time));
+                self.update(0, &owner, hold.lasting(renewer.lease_for(&hold), self.now.time))
             }
             None => self.engine.watchdog.stop(id, &mut self.engine.schedule),
         }
@@ -173,6 +181,10 @@ impl Transaction<'_, '_> {
         let hold = hold.extended(lease, self.now.time);
         self.promise_lease([hold.token], lease);
         self.update(0, request.claim.owner, Hold { depth, ..hold });
+        // With DEPTH, a resend settles it, and may be waiting for the replicas too.
+        if request.depth.is_none() {
+            self.add_sequel(request.claim.owner, hold.token, Then::Leave { depth });
+        }
         Ok(depth)
     }
 
@@ -181,10 +193,43 @@ impl Transaction<'_, '_> {
         self.engine.may_promise(0)?;
         let hold = self.view(0).hold(claim)?;
         self.engine.may_vouch_for(&hold, self.now.time)?;
-        self.commit(0, Change::Put { mode: Mode::Shared, owner: claim.owner, hold });
         self.promise_lease([hold.token], 0);
-        self.settle(0);
+        if self.effects.promise.is_some() {
+            // If the replicas do not confirm the time, the caller must still be the only holder.
+            self.update(0, claim.owner, hold);
+            self.add_sequel(claim.owner, hold.token, Then::Downgrade);
+        } else {
+            self.commit(0, Change::Put { mode: Mode::Shared, owner: claim.owner, hold });
+            self.settle(0);
+        }
         Ok(hold.ms_left(self.now.time))
+    }
+
+    /// For the promise of this command, if it has made one.
+    fn add_sequel(&mut self, owner: &[u8], token: Token, then: Then) {
+        if let Some(id) = self.effects.promise {
+            let sequel = Sequel { names: self.names(), owner: owner.into(), token, then };
+            self.engine.promises.sequels.insert(id, sequel);
+        }
+    }
+
+    pub(super) fn run_sequel(&mut self, id: PromiseId) {
+        let Some(Sequel { owner, token, then, .. }) = self.engine.finish_sequel(id, true) else {
+            return;
+        };
+        let owner = &*owner;
+        for key in self.all_keys() {
+            match (then, self.view(key).hold(Claim { owner, token: Some(token) })) {
+                (Then::Downgrade, Ok(hold)) => {
+                    self.commit(key, Change::Put { mode: Mode::Shared, owner, hold })
+                }
+                (Then::Rewrite, Ok(hold)) => self.update(key, owner, hold),
+                (Then::Leave { depth }, Ok(hold)) if hold.depth == depth => {
+                    self.update(key, owner, Hold { depth: depth - 1, ..hold })
+                }
+                _ => {}
+            }
+        }
     }
 }
 

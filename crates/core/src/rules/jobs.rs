@@ -21,8 +21,8 @@ pub enum Step {
     Brief,
     /// Call [`Engine::check_hand_over`].
     AskOldPrimary,
-    /// Tell the client that this promise will not be made.
-    Unconfirmed(PromiseId),
+    /// Send the reply that was held back, or if it is false, say that it was not confirmed.
+    Answer(PromiseId, bool),
 }
 
 /// A job that needs keys.
@@ -75,6 +75,8 @@ impl Engine {
             Job::Revoke(token) => {
                 self.promises.untold.get(token).map(|untold| untold.names.clone())
             }
+            Job::Sequel(id) => self.promises.sequels.get(id).map(|sequel| sequel.names.clone()),
+            &Job::Answer(id, is_confirmed) => return Some(Step::Answer(id, is_confirmed)),
             Job::Scan => return Some(Step::Scan),
             Job::Brief => {
                 self.group.briefing_due = Time::NEVER;
@@ -83,10 +85,11 @@ impl Engine {
             Job::AskOldPrimary => return Some(Step::AskOldPrimary),
             Job::StepDown if self.has_promises() => {
                 self.schedule.add_at_once(Job::StepDown);
-                return self.end_overdue_promise(now).map(Step::Unconfirmed);
+                return self.end_overdue_promise(now).map(|id| Step::Answer(id, false));
             }
             Job::EndPromise => {
-                return Some(self.end_overdue_promise(now).map_or(Step::Done, Step::Unconfirmed));
+                let overdue = self.end_overdue_promise(now);
+                return Some(overdue.map_or(Step::Done, |id| Step::Answer(id, false)));
             }
             _ => {
                 self.do_without_keys(&job, now, effects);
@@ -101,6 +104,8 @@ impl Engine {
             Job::DropClient(client) => self.client_closed(client, now),
             Job::StepDown => self.step_down(effects),
             Job::EndWait(id) => drop(self.end_if_overdue(id, now, effects)),
+            Job::EndPlaces(ref places) => self.end_places((**places).clone(), now),
+            Job::Dismantle => self.dismantle(now),
             Job::FileOverride => self.overrides.file_latest(&mut self.schedule),
             Job::ForgetEvictions => self.evictions.forget_some(now, &mut self.schedule),
             Job::CheckPage(page) => self.table.check_page(page, now, &mut self.schedule),
@@ -144,6 +149,7 @@ impl Engine {
         match (&task.job, obstacle) {
             (&Job::Renew(id), _) => self.watchdog.stop(id, &mut self.schedule),
             (&Job::Revoke(token), _) => drop(self.take_untold(token)),
+            (&Job::Sequel(id), _) => drop(self.finish_sequel(id, false)),
             (&(Job::Expire(id) | Job::Redate(id)), Obstacle::OtherType) => self.not_found(id),
             _ => {}
         }
@@ -185,6 +191,7 @@ impl Transaction<'_, '_> {
             }
             Job::Renew(id) => self.autorenew(id),
             Job::Revoke(token) => self.revoke(token),
+            Job::Sequel(id) => self.run_sequel(id),
             _ => {}
         }
         self.settle_all();

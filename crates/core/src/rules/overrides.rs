@@ -1,12 +1,15 @@
 //! What the server's own commands do to locks. It is reported from places where writing is not
 //! safe, so these only take notes, and leave the rest to the timer.
 
+use crate::limits::STEPS_PER_TRANSACTION;
 use crate::schedule::Job;
 use crate::{Cause, Engine, Lock, LockId, Millis, Name, Time};
 
 /// A scan for moved locks rests this many times as long as it worked, so it takes 3% of a core.
 const SCAN_REST_FACTOR: u64 = 32;
 const SHORTEST_SCAN_REST: Millis = 5;
+/// So many take about a millisecond. Eviction goes on until it sees the memory come back.
+const HOLDS_FREED_AT_ONCE: usize = 4_096;
 
 impl Engine {
     /// The key `name` lost its lock: to `DEL`, `RENAME`, eviction or the like. If the lock is not
@@ -24,9 +27,38 @@ impl Engine {
         }
     }
 
-    /// The server has dropped the value. The caller drops the lock, which may be large.
-    pub fn freed(&mut self, id: LockId) -> Option<Lock> {
-        self.remove_lock(id)
+    /// The server has dropped the value.
+    pub fn freed(&mut self, id: LockId) {
+        // A RESTORE that fails leaves the lock that it was to replace, which may have its tokens.
+        let is_copy = self.moved.mark_dated(id, &mut self.schedule);
+        match self.remove_lock(id) {
+            Some(lock) if lock.hold_count() > HOLDS_FREED_AT_ONCE => {
+                self.ruins.push((lock, is_copy));
+                self.schedule.add_at_once(Job::Dismantle);
+            }
+            Some(lock) if !is_copy => self.stop_watching(&lock),
+            _ => {}
+        }
+    }
+
+    fn stop_watching(&mut self, lock: &Lock) {
+        for hold in lock.holds_in_any_order() {
+            self.watchdog.stop_hold(lock.name(), hold.token, &mut self.schedule);
+        }
+    }
+
+    /// Takes some holds off a freed lock that had too many to drop at once.
+    pub(super) fn dismantle(&mut self, now: Time) {
+        let Some((mut lock, is_copy)) = self.ruins.pop() else { return };
+        let holds = lock.holds().take(STEPS_PER_TRANSACTION);
+        for (owner, token) in Vec::from_iter(holds.map(|it| (it.0.to_vec(), it.1.token))) {
+            lock.remove(&owner);
+            if !is_copy {
+                self.watchdog.stop_hold(lock.name(), token, &mut self.schedule);
+            }
+        }
+        self.ruins.extend((lock.hold_count() > 0).then_some((lock, is_copy)));
+        self.schedule.add(now, Job::Dismantle);
     }
 
     /// Any key was evicted. If it was a lock, its holders still believe in their leases.
@@ -34,15 +66,16 @@ impl Engine {
         if let Some(lock) = self.overrides.take_latest(name) {
             self.stats.overrides += 1;
             let cause = Cause::Evicted { holders: lock.holders };
-            self.log.add(name, &lock.owner, now.ms_since(lock.granted_at), cause, now);
+            self.log.add(lock.subject(name), now.ms_since(lock.granted_at), cause, now);
             self.evictions.add(name, lock.leases_end, &mut self.schedule);
         }
     }
 
-    /// Keeps the notes on evicted locks to a quarter of the server's memory. 0 is no limit.
+    /// Gives the waiters a quarter of the server's memory, and the notes on evicted locks as much.
+    /// 0 is no limit.
     pub fn set_max_memory(&mut self, bytes: usize) {
         const LEAST: usize = 256 << 10;
-        self.evictions.budget = if bytes == 0 { usize::MAX } else { (bytes / 4).max(LEAST) };
+        self.memory_share = if bytes == 0 { usize::MAX } else { (bytes / 4).max(LEAST) };
     }
 
     /// Clears what is due of the notes on `name`, and says whether there was any.
@@ -52,7 +85,8 @@ impl Engine {
         if let Some(lock) = &overridden {
             self.stats.overrides += 1;
             let cause = Cause::Removed { holders: lock.holders };
-            self.log.add(name, &lock.owner, now.ms_since(lock.granted_at), cause, now);
+            self.log.add(lock.subject(name), now.ms_since(lock.granted_at), cause, now);
+            self.queues.places_for(name).into_iter().for_each(|it| self.end_places(it, now));
         }
         let eviction_is_over = self.evictions.take_ended(name, now, &mut self.schedule);
         if eviction_is_over {
@@ -62,7 +96,8 @@ impl Engine {
     }
 
     /// One database or all were emptied.
-    pub fn flushed(&mut self, db: Option<u32>) {
+    pub fn flushed(&mut self, db: Option<u32>, now: Time) {
+        self.end_places(self.queues.places_in(db), now);
         self.evictions.clear(db, &mut self.schedule);
         self.serve_all();
         self.brief_soon();

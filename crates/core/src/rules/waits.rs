@@ -1,5 +1,7 @@
 //! How a wait ends other than by a grant. None of it touches a key.
 
+use crate::ids::Places;
+use crate::incident::Subject;
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::schedule::Job;
 use crate::{
@@ -104,7 +106,7 @@ impl Engine {
         self.stats.timeouts += 1;
         self.stats.waits.add(micros);
         let cause = if waiter.listener.is_some() { Cause::WaitRanOut } else { Cause::PlaceLapsed };
-        self.log.add(waiter.names[0].get(), &waiter.owner, micros / 1_000, cause, now);
+        self.log.add(waiter.subject(), micros / 1_000, cause, now);
     }
 
     pub(super) fn cancel_wait(&mut self, id: WaiterId, now: Time, effects: &mut Effects) {
@@ -112,8 +114,8 @@ impl Engine {
         if waiter.listener.is_some() && waiter.deadline <= now.plus_ms(TIMEOUT_RACE) {
             self.note_timeout(&waiter, now);
         } else {
-            let (name, micros) = (waiter.names[0].get(), now.micros_since(waiter.since));
-            self.log_if_slow(name, &waiter.owner, micros, Cause::CancelledLate, now);
+            let micros = now.micros_since(waiter.since);
+            self.log_if_slow(waiter.subject(), micros, Cause::CancelledLate, now);
         }
         effects.wake(id, *waiter, Outcome::Cancelled);
     }
@@ -122,15 +124,27 @@ impl Engine {
     #[inline(always)]
     pub(super) fn log_if_slow(
         &mut self,
-        name: Name<'_>,
-        owner: &[u8],
+        subject: Subject<'_>,
         micros: u64,
         cause: Cause,
         now: Time,
     ) {
         if micros >= self.settings.log_slower_than * 1_000 {
-            self.log.add(name, owner, micros / 1_000, cause, now);
+            self.log.add(subject, micros / 1_000, cause, now);
         }
+    }
+
+    /// Removes absent waiters. The timer does what is too much for one go.
+    pub(super) fn end_places(&mut self, mut places: Places, now: Time) {
+        let mut steps = 0;
+        while steps < STEPS_PER_TRANSACTION {
+            steps += match self.queues.next_place(&mut places) {
+                Some((id, true)) => self.remove_waiter(id).size(),
+                Some((_, false)) => 1,
+                None => return,
+            };
+        }
+        self.schedule.add(now, Job::EndPlaces(Box::new(places)));
     }
 
     pub fn client_closed(&mut self, client: ClientId, now: Time) {

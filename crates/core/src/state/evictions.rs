@@ -46,14 +46,11 @@ pub struct Evictions {
     /// Where the search for notes that have ended goes on, and when.
     cursor: BucketId,
     due: Time,
-    /// The bytes beyond which no new lock is taken.
-    pub budget: usize,
 }
 
 impl Default for Evictions {
     fn default() -> Self {
         let (named, hasher, buckets, cursor) = Default::default();
-        let (due, budget) = (Time::NEVER, usize::MAX);
         Self {
             named,
             named_bytes: 0,
@@ -63,8 +60,7 @@ impl Default for Evictions {
             hashed_until: Time::AT_ONCE,
             count: 0,
             cursor,
-            due,
-            budget,
+            due: Time::NEVER,
         }
     }
 }
@@ -84,8 +80,8 @@ impl Evictions {
     }
 
     #[inline]
-    pub fn is_over_budget(&self) -> bool {
-        self.bucket_bytes > self.budget
+    pub fn is_over(&self, budget: usize) -> bool {
+        self.bucket_bytes > budget
     }
 
     pub fn hashed_until(&self) -> Time {

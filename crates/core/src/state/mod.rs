@@ -86,6 +86,10 @@ pub struct Engine {
     pub(crate) overrides: overrides::Overrides,
     pub(crate) evictions: evictions::Evictions,
     pub(crate) moved: moved::Moved,
+    /// Freed locks that still have holds to drop, and whether each came from `RESTORE`.
+    pub(crate) ruins: Vec<(Lock, bool)>,
+    /// The bytes that waiters may take, and so may the notes on evicted locks.
+    pub(crate) memory_share: usize,
 }
 
 impl Engine {
@@ -108,6 +112,8 @@ impl Engine {
             overrides: Default::default(),
             evictions: Default::default(),
             moved: Default::default(),
+            ruins: Vec::new(),
+            memory_share: usize::MAX,
         }
     }
 
@@ -131,6 +137,11 @@ impl Engine {
         self.queues.total()
     }
 
+    /// How many holds `AUTORENEW` keeps.
+    pub fn watch_count(&self) -> usize {
+        self.watchdog.count()
+    }
+
     /// How many names are withheld because their lock was evicted.
     pub fn eviction_count(&self) -> usize {
         self.evictions.count()
@@ -148,6 +159,12 @@ impl Engine {
     #[inline]
     pub fn next_due(&self, priority: Priority) -> Time {
         self.schedule.earliest(priority)
+    }
+
+    /// The first of those for the priorities that need keys.
+    #[inline]
+    pub fn next_due_with_keys(&self) -> Time {
+        self.schedule.earliest_with_keys()
     }
 
     /// The one way for a lock to go, so that nothing keeps its id.

@@ -1,17 +1,25 @@
 //! Names that lost their lock to `DEL`, `RENAME` or the like, and have not been announced as free.
 
+use crate::incident::Subject;
 use crate::name::ByName;
 use crate::schedule::{Job, Schedule};
-use crate::{Lock, Name, OwnedName, Time};
+use crate::{Lock, Name, OwnedName, Time, Token};
 
 /// What is remembered of the lock.
 #[derive(Clone)]
 pub struct Overridden {
     /// Of the hold that would have ended first.
     pub owner: Vec<u8>,
+    pub token: Token,
     pub granted_at: Time,
     pub holders: usize,
     pub leases_end: Time,
+}
+
+impl Overridden {
+    pub(crate) fn subject<'a>(&'a self, name: Name<'a>) -> Subject<'a> {
+        Subject { name, owner: &self.owner, token: Some(self.token) }
+    }
 }
 
 pub struct Overrides {
@@ -26,7 +34,7 @@ pub struct Overrides {
 impl Default for Overrides {
     fn default() -> Self {
         let (granted_at, leases_end) = (Time::AT_ONCE, Time::AT_ONCE);
-        let latest = Overridden { owner: Vec::new(), granted_at, holders: 0, leases_end };
+        let latest = Overridden { owner: Vec::new(), token: 0, granted_at, holders: 0, leases_end };
         Self { unannounced: ByName::default(), latest_db: None, latest_key: Vec::new(), latest }
     }
 }
@@ -43,7 +51,7 @@ impl Overrides {
         name.key.clone_into(&mut self.latest_key);
         let (owner, hold) = lock.holds().next().expect("a lock has a hold");
         owner.clone_into(&mut self.latest.owner);
-        self.latest.granted_at = hold.granted_at;
+        (self.latest.token, self.latest.granted_at) = (hold.token, hold.granted_at);
         (self.latest.holders, self.latest.leases_end) = (lock.hold_count(), lock.last_end());
         schedule.add_at_once(Job::FileOverride);
     }

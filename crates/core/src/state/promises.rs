@@ -1,7 +1,7 @@
 //! Replies that tell a client how long it holds, and wait for replicas to have the same.
 
 use crate::name::Names;
-use crate::{PromiseId, Time, Token};
+use crate::{OwnedName, PromiseId, Time, Token};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -20,9 +20,36 @@ pub struct Untold {
     pub promises: usize,
 }
 
+/// A change to a hold that waits for the outcome of a promise.
+pub struct Sequel {
+    pub names: Names,
+    pub owner: Arc<[u8]>,
+    pub token: Token,
+    pub then: Then,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Then {
+    /// Once it is confirmed, and before the reply.
+    Downgrade,
+    /// Likewise, write the hold again, since the AOF may not load its first record.
+    Rewrite,
+    /// If it is not confirmed, take back the re-entry that led to this depth.
+    Leave { depth: u32 },
+}
+
+impl Then {
+    pub fn precedes_reply(self) -> bool {
+        !matches!(self, Self::Leave { .. })
+    }
+}
+
 pub struct Promises {
     pub pending: BTreeMap<PromiseId, Promise>,
     pub untold: BTreeMap<Token, Untold>,
+    pub sequels: BTreeMap<PromiseId, Sequel>,
+    /// The key whose TTL ran out last, on a server whose AOF may drop transactions.
+    pub expired: Option<OwnedName>,
     pub latest: PromiseId,
     /// The last promise of each batch, and the offset that replicas must reach for it.
     pub batches: VecDeque<(PromiseId, u64)>,
@@ -32,7 +59,7 @@ pub struct Promises {
 
 impl Default for Promises {
     fn default() -> Self {
-        let (pending, untold, batches) = Default::default();
-        Self { pending, untold, latest: PromiseId(0), batches, due: Time::NEVER }
+        let (pending, untold, sequels, expired, batches) = Default::default();
+        Self { pending, untold, sequels, expired, latest: PromiseId(0), batches, due: Time::NEVER }
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! The trees span all locks, so that a queue of one costs no tree of its own.
 
+use crate::ids::{Place, Places, QueueId};
+use crate::incident::Subject;
 use crate::name::{ByName, Names};
 use crate::request::Terms;
 use crate::schedule::{Job, Schedule};
@@ -28,7 +30,7 @@ pub struct Waiter {
 }
 
 /// What a waiter with several keys was last found to wait for. Looking at all of its keys whenever
-/// one of them is touched would cost their number squared.
+/// one of them is touched would cost their number squared, and more in a tangle of such waiters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Blocker {
     Unknown,
@@ -39,13 +41,28 @@ pub(crate) enum Blocker {
 }
 
 impl Waiter {
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        Subject { name: self.names[0].get(), owner: &self.owner, token: None }
+    }
+
     /// What it costs to remove, in steps.
     pub(crate) fn size(&self) -> usize {
         self.names.len() + self.holding.len()
     }
-}
 
-type QueueId = u64;
+    /// An estimate of its memory, and of that of the holds that it will become. The server checks
+    /// `maxmemory` for a command, but not for a grant from the queue.
+    pub(crate) fn bytes(&self) -> usize {
+        const PER_KEY: usize = 512;
+        const PER_TOKEN: usize = 48;
+        let keys = self.names.iter().map(|name| PER_KEY + 2 * name.get().key.len());
+        let channel = self.listener.as_ref().and_then(|it| it.channel.as_deref());
+        keys.sum::<usize>()
+            + self.names.len() * self.owner.len()
+            + self.holding.len() * PER_TOKEN
+            + channel.map_or(0, <[u8]>::len)
+    }
+}
 
 struct Queue {
     id: QueueId,
@@ -77,6 +94,9 @@ pub struct Queues {
     /// The positions of the waiters that have several keys.
     spanning: BTreeSet<(QueueId, WaiterId)>,
     by_holding: BTreeSet<(Token, WaiterId)>,
+    /// The places of the absent waiters, each with a number that says when the waiter left.
+    absent: BTreeMap<Place, u64>,
+    bytes: usize,
     ids_given: u64,
     /// Rises whenever keys may have changed unreported.
     pub epoch: u64,
@@ -92,6 +112,15 @@ impl Queues {
 
     pub fn total(&self) -> usize {
         self.waiters.len()
+    }
+
+    /// A waiter has one for each of its keys.
+    pub fn position_count(&self) -> usize {
+        self.positions.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     #[inline]
@@ -181,6 +210,30 @@ impl Queues {
 
     pub fn oldest(&self) -> Option<WaiterId> {
         self.waiters.keys().next().copied()
+    }
+
+    /// The places that are kept at this moment in one queue. `None` if there is no such queue.
+    pub(crate) fn places_for(&self, name: Name<'_>) -> Option<Places> {
+        let queue = self.by_name.get(name)?.id;
+        Some(self.places((name.db, queue), (name.db, queue)))
+    }
+
+    /// The same in one database, or in all.
+    pub(crate) fn places_in(&self, db: Option<u32>) -> Places {
+        self.places((db.unwrap_or(0), 0), (db.unwrap_or(u32::MAX), QueueId::MAX))
+    }
+
+    fn places(&self, first: (u32, QueueId), last: (u32, QueueId)) -> Places {
+        let (first, last) = ((first.0, first.1, WaiterId(0)), (last.0, last.1, WaiterId(u64::MAX)));
+        Places { first, last, as_of: self.ids_given }
+    }
+
+    /// Moves past the next kept place in the range. Returns its waiter, and whether that has been
+    /// absent all along.
+    pub(crate) fn next_place(&self, places: &mut Places) -> Option<(WaiterId, bool)> {
+        let (&(db, queue, id), &left) = self.absent.range(places.first..=places.last).next()?;
+        places.first = (db, queue, WaiterId(id.0 + 1));
+        Some((id, left <= places.as_of))
     }
 
     /// Moves the cursor on, and returns the name that it has reached.
@@ -275,7 +328,13 @@ impl Queues {
         schedule.add(waiter.deadline, Job::EndWait(id));
         if let Some(listener) = &waiter.listener {
             self.by_client.insert((listener.client, id));
+        } else {
+            let left = self.new_id();
+            for name in &waiter.names {
+                self.absent.insert(self.place(name.get(), id), left);
+            }
         }
+        self.bytes += waiter.bytes();
         self.by_holding.extend(waiter.holding.iter().map(|&token| (token, id)));
         self.waiters.insert(id, waiter);
     }
@@ -288,7 +347,16 @@ impl Queues {
         }
         if let Some(listener) = &waiter.listener {
             self.by_client.remove(&(listener.client, id));
+        } else {
+            for name in &waiter.names {
+                self.absent.remove(&self.place(name.get(), id));
+            }
         }
+        self.bytes -= waiter.bytes();
         waiter
+    }
+
+    fn place(&self, name: Name<'_>, id: WaiterId) -> Place {
+        (name.db, self.by_name.get(name).expect("a waiter's queue").id, id)
     }
 }

@@ -3,17 +3,18 @@
 //! Every such release adds one, and few are ever looked for. So they go into a ring, where each
 //! links to the one before it in its hash bucket, and nothing is ever removed or rehashed.
 
+use crate::Token;
 use crate::limits::REMEMBERED_RELEASES;
-use crate::{Name, Token};
 use foldhash::quality::RandomState;
-use std::hash::BuildHasher;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash};
 
 /// Receipts are numbered from 1, and 0 stands for none.
 type Serial = u64;
 
 #[derive(Clone, Copy)]
 struct Receipt {
-    /// Keyed, and of the token too. It stands in for the name and owner, which may be long.
+    /// Keyed, and of the token too. It stands in for the keys and the owner, which may be long.
     hash: u64,
     token: Token,
     previous: Serial,
@@ -26,6 +27,8 @@ pub struct Receipts {
     /// The latest in each bucket. It is empty until the first receipt.
     buckets: Vec<Serial>,
     latest: Serial,
+    /// For a release that found only some of its keys held: a bit for each key that was.
+    partial: BTreeMap<Serial, Box<[u8]>>,
 }
 
 /// Few enough to stay in the processor's cache.
@@ -36,8 +39,9 @@ fn place(serial: Serial) -> usize {
 }
 
 impl Receipts {
-    pub fn remember(&mut self, name: Name<'_>, owner: &[u8], token: Token) {
-        let hash = self.hasher.hash_one((name, owner, token));
+    /// A command takes one receipt, however many keys it has.
+    pub fn remember(&mut self, request: impl Hash, token: Token) {
+        let hash = self.hasher.hash_one((request, token));
         self.buckets.resize(BUCKETS, 0);
         self.latest += 1;
         let previous = std::mem::replace(&mut self.buckets[hash as usize % BUCKETS], self.latest);
@@ -48,12 +52,29 @@ impl Receipts {
         }
     }
 
-    pub fn recall(&self, name: Name<'_>, owner: &[u8], token: Token) -> bool {
-        let hash = self.hasher.hash_one((name, owner, token));
-        let forgotten = self.latest - self.ring.len() as u64;
-        let find = |serial: Serial| (serial > forgotten).then(|| self.ring[place(serial)]);
-        let first = self.buckets.get(hash as usize % BUCKETS).and_then(|&serial| find(serial));
-        std::iter::successors(first, |receipt| find(receipt.previous))
-            .any(|receipt| (receipt.hash, receipt.token) == (hash, token))
+    /// The latest receipt is for the keys that are marked here, and not for the others.
+    pub fn restrict_latest(&mut self, released: &[bool]) {
+        self.partial = self.partial.split_off(&(self.forgotten() + 1));
+        let pack = |marks: &[bool]| marks.iter().rfold(0, |byte, &mark| byte << 1 | u8::from(mark));
+        self.partial.insert(self.latest, released.chunks(8).map(pack).collect());
+    }
+
+    fn forgotten(&self) -> Serial {
+        self.latest - self.ring.len() as u64
+    }
+
+    /// If there was such a release, a test of whether it released the key with a given index.
+    pub fn recall<R: Hash>(
+        &self,
+        request: R,
+        token: Token,
+    ) -> Option<impl Fn(usize) -> bool + use<'_, R>> {
+        let hash = self.hasher.hash_one((request, token));
+        let kept = |serial: Serial| (serial > self.forgotten()).then_some(serial);
+        let first = kept(*self.buckets.get(hash as usize % BUCKETS)?);
+        let serial = std::iter::successors(first, |&it| kept(self.ring[place(it)].previous))
+            .find(|&it| (self.ring[place(it)].hash, self.ring[place(it)].token) == (hash, token))?;
+        let bits = self.partial.get(&serial);
+        Some(move |key: usize| bits.is_none_or(|bits| bits[key / 8] >> (key % 8) & 1 != 0))
     }
 }

@@ -17,6 +17,8 @@ pub struct Stats {
     pub confirmation_timeouts: u64,
     /// Grants and renewals that neither a grace nor a confirmation covers in a failover.
     pub unprotected_leases: u64,
+    /// How often a key was examined for a waiter that has several. Tests keep this in bounds.
+    pub looks: u64,
     /// The waits that ended in a grant or a time-out.
     pub waits: Histogram,
     /// The holds that were released or ran out.

@@ -8,10 +8,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
+/// For whom the watchdog renews, and how seldom.
+#[derive(Clone, Copy)]
+pub struct Renewer {
+    pub client: ClientId,
+    shortest_lease: Millis,
+}
+
+impl Renewer {
+    /// Each renewal writes every key of the request to the AOF. So a larger request gets a longer
+    /// lease, which keeps its traffic under a megabyte a second.
+    #[cold]
+    pub fn new<'a>(client: ClientId, keys: impl Iterator<Item = &'a [u8]>, owner: &[u8]) -> Self {
+        /// A record, and the command around it.
+        const BYTES_PER_KEY: usize = 128;
+        let bytes: usize = keys.map(|key| BYTES_PER_KEY + key.len() + owner.len()).sum();
+        Self { client, shortest_lease: SHORTEST_AUTORENEW + 4 * (bytes as u64 / 1_024) }
+    }
+
+    pub fn lease_for(self, hold: &Hold) -> Millis {
+        hold.lease.max(self.shortest_lease)
+    }
+
+    /// With two thirds of the lease left, so that a late timer still finds more than half.
+    fn due_for(self, hold: &Hold) -> Time {
+        hold.ends_at.minus_micros(self.lease_for(hold) * 2_000 / 3)
+    }
+}
+
 pub struct Watch {
     pub name: OwnedName,
     pub owner: Arc<[u8]>,
-    pub client: ClientId,
+    pub renewer: Renewer,
     due: Time,
 }
 
@@ -22,17 +50,6 @@ pub struct Watchdog {
     by_client: BTreeSet<(ClientId, HoldId)>,
 }
 
-/// The lease that the watchdog gives. Each renewal writes the key to the AOF, so a long key gets a
-/// longer one, which keeps a hold's traffic under a megabyte a second.
-pub fn lease_for(name: Name<'_>, hold: &Hold) -> Millis {
-    hold.lease.max(SHORTEST_AUTORENEW + 3 * (name.key.len() as u64 / 1_024))
-}
-
-/// With two thirds of the lease left, so that a late timer still finds more than half.
-fn renewal_due(name: Name<'_>, hold: &Hold) -> Time {
-    hold.ends_at.minus_micros(lease_for(name, hold) * 2_000 / 3)
-}
-
 impl Watchdog {
     fn id(&self, name: Name<'_>, token: Token) -> HoldId {
         HoldId(token, self.hasher.hash_one(name))
@@ -40,6 +57,10 @@ impl Watchdog {
 
     pub fn get(&self, id: HoldId) -> Option<&Watch> {
         self.watches.get(&id)
+    }
+
+    pub fn count(&self) -> usize {
+        self.watches.len()
     }
 
     pub fn any(&self) -> Option<HoldId> {
@@ -56,14 +77,14 @@ impl Watchdog {
         name: Name<'_>,
         owner: &[u8],
         hold: &Hold,
-        client: ClientId,
+        renewer: Renewer,
         schedule: &mut Schedule,
     ) {
-        let (id, due) = (self.id(name, hold.token), renewal_due(name, hold));
+        let (id, due) = (self.id(name, hold.token), renewer.due_for(hold));
         self.stop(id, schedule);
         schedule.add(due, Job::Renew(id));
-        self.by_client.insert((client, id));
-        self.watches.insert(id, Watch { name: name.into(), owner: owner.into(), client, due });
+        self.by_client.insert((renewer.client, id));
+        self.watches.insert(id, Watch { name: name.into(), owner: owner.into(), renewer, due });
     }
 
     pub fn renew_at(&mut self, id: HoldId, due: Time, schedule: &mut Schedule) {
@@ -74,15 +95,18 @@ impl Watchdog {
 
     /// The hold has a new lease, whoever gave it.
     pub fn follow(&mut self, name: Name<'_>, hold: &Hold, schedule: &mut Schedule) {
-        if !self.watches.is_empty() {
-            self.renew_at(self.id(name, hold.token), renewal_due(name, hold), schedule);
+        if !self.watches.is_empty()
+            && let id = self.id(name, hold.token)
+            && let Some(watch) = self.watches.get(&id)
+        {
+            self.renew_at(id, watch.renewer.due_for(hold), schedule);
         }
     }
 
     pub fn stop(&mut self, id: HoldId, schedule: &mut Schedule) {
         if let Some(watch) = self.watches.remove(&id) {
             schedule.remove(watch.due, Job::Renew(id));
-            self.by_client.remove(&(watch.client, id));
+            self.by_client.remove(&(watch.renewer.client, id));
         }
     }
 

@@ -50,6 +50,10 @@ pub struct Host {
     pub promise: Option<PromiseId>,
     /// Grants to waiters that wait for replicas, each with the key and the owner.
     pub promised_wakes: Vec<(PromiseId, String, String)>,
+    /// The replies that were held back and that the timer has let go, and whether each is a success.
+    pub answers: Vec<(PromiseId, bool)>,
+    /// The jobs that it has done and the keys that it has opened.
+    pub work: usize,
     /// Is sent every command at once.
     pub replica: Option<Box<Host>>,
 }
@@ -70,6 +74,8 @@ impl Host {
             followers: Vec::new(),
             promise: None,
             promised_wakes: Vec::new(),
+            answers: Vec::new(),
+            work: 0,
             replica: None,
         }
     }
@@ -89,6 +95,7 @@ impl Host {
         let (owner, args) = (words[2], words[2..].iter().map(|word| word.as_bytes()));
         let mut keys: Vec<_> = words[1].split(',').collect();
         keys[1..].sort();
+        let caller = request::Caller { client, can_wait: true, lacks_memory: false };
         let reply = match words[0] {
             "CHECK" => {
                 let (id, claim) = (self.keys.get(keys[0]).copied(), request::claim(args).unwrap());
@@ -102,7 +109,7 @@ impl Host {
             }
             command => self.write(&keys, owner, |it| match command {
                 "ACQUIRE" => {
-                    it.acquire(&request::acquire(args)?, client).map(|reply| match reply {
+                    it.acquire(&request::acquire(args)?, caller).map(|reply| match reply {
                         Acquired::Granted(token) => {
                             format!("token {token}")
                         }
@@ -139,6 +146,7 @@ impl Host {
             .map(|&key| OpenKey::new(key.as_bytes(), self.keys.get(key).copied()))
             .collect();
         let (now, mut effects) = (self.now(), Effects::default());
+        self.work += keys.len();
         let result = rule(&mut self.engine.transaction(0, &mut keys, now, &mut effects));
         let mut records = Vec::new();
         for (open, &key) in keys.iter_mut().zip(names) {
@@ -290,12 +298,13 @@ impl Host {
                     self.send(Command::AskForAcks);
                 }
             }
-            Some(Step::Unconfirmed(_)) => {}
+            Some(Step::Answer(promise, is_confirmed)) => self.answers.push((promise, is_confirmed)),
             Some(Step::Scan) => {
                 self.keys.iter().for_each(|(key, &id)| self.engine.seen_at(id, name(key)));
                 self.engine.scanned(now, now);
             }
         }
+        self.work += 1;
         true
     }
 }

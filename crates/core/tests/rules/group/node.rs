@@ -105,7 +105,7 @@ impl Node {
         for (key, record) in snapshot.locks {
             self.host.run(&Command::Restore(key.into(), record));
         }
-        self.host.engine.flushed(None);
+        self.host.engine.flushed(None, self.host.now().time);
         (self.host.history, self.log, self.old_end) = (snapshot.history, snapshot.log, None);
     }
 }

@@ -212,7 +212,7 @@ impl Simulation {
             self.replica
                 .run(&dump.map_or(Command::Del(key.into()), |it| Command::Restore(key.into(), it)));
         }
-        self.replica.engine.flushed(None);
+        self.replica.engine.flushed(None, self.replica.now().time);
     }
 
     /// With nobody asking for anything, everything ends and nothing is kept.
