@@ -235,7 +235,7 @@ fn several_keys_move_with_their_slot_and_each_waiter_retries_once() {
         conn.expect(
             "DLOCK.MACQUIRE 2 b {b}2 a 600000 SHARED LIMIT 3 WEIGHT 3 MINHOLD 600000 => token
              DLOCK.MACQUIRE 3 {b}free b {b}2 queued 1000 QUEUE 600000 mine => null
-             DLOCK.MACQUIRE 2 b {b}2 absent 1000 KEEP 600000 => null",
+             DLOCK.MACQUIRE 2 b {b}2 absent 1000 KEEP 300000 => null",
         );
         let mut waiter = blocked(source, "DLOCK.MACQUIRE 2 {b}free b blocked 1000 WAIT 600000");
         migrate(&cluster, SLOT, 1);

@@ -317,7 +317,7 @@ fn the_aof_has_only_the_locks() {
     let group = Group::start(1, &format!("{CONFIRMED}\n{}", aof::ALWAYS));
     group.primary.conn().expect("DLOCK.ACQUIRE k o 600000 => token\nDLOCK.CHECK k o");
     group.settle();
-    assert!(calls(&group.replicas[0], "dlock.info") > 0, "the replica was told nothing");
+    assert!(calls(&group.replicas[0], "dlock.brief") > 0, "the replica was told nothing");
     let mut names = aof::names(&group.primary);
     names.retain(|name| name != "MULTI" && name != "EXEC");
     names.dedup();

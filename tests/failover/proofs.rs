@@ -95,7 +95,7 @@ fn a_hand_over_counts_only_once_the_old_primary_follows() {
 
 /// A server with no module, which ignores what a primary tells its replicas.
 fn silent_primary() -> Server {
-    Server::builder().without_module().config("rename-command ECHO DLOCK.INFO").start()
+    Server::builder().without_module().config("rename-command ECHO DLOCK.BRIEF").start()
 }
 
 #[test]

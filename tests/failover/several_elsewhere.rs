@@ -32,10 +32,10 @@ fn a_demoted_primary_ends_each_wait_once_and_keeps_no_place() {
     let (mut conn, mut messages) = (group.primary.conn(), Messages::on(&group.primary, "mine"));
     conn.expect(
         "DLOCK.ACQUIRE y a 600000 => token
-         DLOCK.MACQUIRE 2 x y absent 1000 KEEP 600000 => null
-         DLOCK.MACQUIRE 2 x y queued 1000 QUEUE 600000 mine KEEP 600000 => null",
+         DLOCK.MACQUIRE 2 x y absent 1000 KEEP 300000 => null
+         DLOCK.MACQUIRE 2 x y queued 1000 QUEUE 600000 mine KEEP 300000 => null",
     );
-    let mut waiter = blocked(&group.primary, "DLOCK.MACQUIRE 2 x y b 1000 WAIT 600000 KEEP 600000");
+    let mut waiter = blocked(&group.primary, "DLOCK.MACQUIRE 2 x y b 1000 WAIT 600000 KEEP 300000");
     group.hand_over();
     waiter.expect_reply("-UNBLOCKED");
     messages.expect(&["0 retry queued x"]);
@@ -105,7 +105,7 @@ fn a_grace_refuses_tries_queues_waits_and_serves_holders() {
     let token = conn.holds("v")[0].token;
     conn.expect(&format!(
         "DLOCK.MACQUIRE 2 x y b 600000 => -GRACE
-         DLOCK.MACQUIRE 2 x y kept 600000 KEEP 600000 => null
+         DLOCK.MACQUIRE 2 x y kept 600000 KEEP 300000 => null
          DLOCK.MACQUIRE 2 v w a 600000 IDEMPOTENT => {token}
          DLOCK.MRENEW 2 v w a 900000 => 900000
          DLOCK.ACQUIRE v reader 600000 SHARED QUEUE 600000 ch => null

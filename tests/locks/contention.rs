@@ -24,7 +24,7 @@ fn locks_are_listed_by_their_longest_wait_across_databases() {
          SELECT 3
          DLOCK.ACQUIRE y a 600000 SHARED
          DLOCK.ACQUIRE y b 600000 SHARED
-         DLOCK.MACQUIRE 2 y free c 600000 KEEP 600000
+         DLOCK.MACQUIRE 2 y free c 600000 KEEP 300000
          SELECT 0
          DEBUG SLEEP 0.03
          DLOCK.ACQUIRE x c 600000 QUEUE 600000 ch",
@@ -57,16 +57,16 @@ fn a_hundred_are_listed_by_default_from_any_slot() {
 fn holders_are_counted_rightly_after_keys_move() {
     let (_server, mut conn) = start();
     conn.expect(
-        "DLOCK.ACQUIRE k a 600000 SHARED
+        "DLOCK.MACQUIRE 2 k z a 600000 SHARED
          SELECT 1
          DLOCK.ACQUIRE k a 600000 SHARED
          DLOCK.ACQUIRE k b 600000 SHARED
-         DLOCK.ACQUIRE k w 600000 KEEP 600000
+         DLOCK.MACQUIRE 2 k z w 600000 QUEUE 600000 ch
          SWAPDB 0 1",
     );
-    wait_until("the swap to be seen", || contended(&mut conn, "") == ["k@1 1/1"]);
+    wait_until("the swap to be seen", || contended(&mut conn, "") == ["k@1 1/1", "z@1 1/1"]);
     conn.expect("DEL k");
-    assert_eq!(contended(&mut conn, ""), ["k@1 0/1"]);
+    assert_eq!(contended(&mut conn, ""), ["k@1 0/1", "z@1 1/1"]);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_waiter_with_a_connection_has_its_client_id() {
     let (own_id, waiter_id) = (conn.call("CLIENT ID"), waiter.call("CLIENT ID"));
     conn.expect("DLOCK.ACQUIRE k a 600000");
     let _waiter = block(&server, waiter, "DLOCK.ACQUIRE k b 600000 WAIT 600000");
-    conn.expect("DLOCK.ACQUIRE k c 600000 QUEUE 600000 ch\nDLOCK.ACQUIRE k d 600000 KEEP 600000");
+    conn.expect("DLOCK.ACQUIRE k c 600000 QUEUE 600000 ch\nDLOCK.ACQUIRE k d 600000 KEEP 300000");
     let info = conn.call("DLOCK.INFO k");
     let [blocked, queued, kept] = info.field("waiters").items() else { panic!("{info:?}") };
     assert_eq!((blocked.field("client_id"), queued.field("client_id")), (&waiter_id, &own_id));

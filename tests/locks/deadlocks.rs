@@ -18,7 +18,7 @@ fn the_request_that_would_close_a_cycle_is_refused_and_the_others_wait_on() {
             ));
         }
         let (last, holding) = (length - 1, format!("HOLDING 2 7 {}", tokens[0]));
-        for wait in ["WAIT 600000", "QUEUE 600000 ch", "KEEP 600000 WAIT 600000"] {
+        for wait in ["WAIT 600000", "QUEUE 600000 ch", "KEEP 300000 WAIT 600000"] {
             conn.expect(&format!(
                 "DLOCK.ACQUIRE k{last} closer 1000 {wait} {holding} => -DEADLOCK
                  DLOCK.MACQUIRE 2 free k{last} closer 1000 {wait} {holding} => -DEADLOCK"
@@ -67,7 +67,7 @@ fn what_is_no_deadlock_is_not_reported() {
         ("QUEUE 600000 ch".into(), "null"),
         (format!("QUEUE 600000 ch HOLDING 1 {b}"), "-DEADLOCK"),
         ("QUEUE 600000 ch".into(), "null"),
-        (format!("KEEP 600000 WAIT 1 HOLDING 1 {b}"), "null"),
+        (format!("KEEP 300000 WAIT 1 HOLDING 1 {b}"), "null"),
     ] {
         conn.expect(&format!("DLOCK.ACQUIRE x b 1000 {options} => null\n{}", wait(reply)));
     }

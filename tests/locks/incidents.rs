@@ -54,7 +54,7 @@ fn ordinary_use_is_no_incident() {
         "CONFIG SET dlock.log-slower-than-ms 600000
          DLOCK.ACQUIRE k a 600000
          DLOCK.ACQUIRE k b 600000 => null
-         DLOCK.ACQUIRE k b 600000 WAIT 5 KEEP 600000 => null
+         DLOCK.ACQUIRE k b 600000 WAIT 5 KEEP 300000 => null
          DLOCK.ACQUIRE k c 600000 QUEUE 600000 ch => null
          DLOCK.CANCEL k c => 1
          DLOCK.RELEASE k a => 0

@@ -10,7 +10,7 @@ fn a_place_outlasts_every_way_of_not_being_granted() {
     let mut messages = Messages::on(&server, "mine");
     for command in ["DLOCK.ACQUIRE k", "DLOCK.MACQUIRE 2 free k"] {
         println!("{command}");
-        let ask = |owner: &str| format!("{command} {owner} 600000 KEEP 600000");
+        let ask = |owner: &str| format!("{command} {owner} 600000 KEEP 300000");
         conn.expect("FLUSHALL\nDLOCK.ACQUIRE k first 600000 => token");
         conn.expect(&format!("{} => null\n{} WAIT 1 => null", ask("try"), ask("wait")));
         conn.expect(&format!("{} QUEUE 1 mine => null", ask("queue")));
@@ -41,7 +41,7 @@ fn a_wait_takes_the_place_up_and_a_plain_try_without_keep_ends_it() {
     let (server, mut conn) = start();
     conn.expect("DLOCK.ACQUIRE k first 600000 => token");
     for owner in ["a", "b", "c", "d"] {
-        conn.expect(&format!("DLOCK.ACQUIRE k {owner} 1000 KEEP 600000 => null"));
+        conn.expect(&format!("DLOCK.ACQUIRE k {owner} 1000 KEEP 300000 => null"));
     }
     let mut waiter = blocked(&server, "DLOCK.ACQUIRE k a 900000 WAIT 600000");
     conn.expect("DLOCK.ACQUIRE k b 1000 => null\nDLOCK.CANCEL k c => 1\nDLOCK.CANCEL k c => 0");
@@ -58,8 +58,8 @@ fn a_wait_takes_the_place_up_and_a_plain_try_without_keep_ends_it() {
 #[test]
 fn cancel_ends_a_wait_for_good_and_a_grant_keeps_no_place() {
     let (server, mut conn) = start();
-    conn.expect("DLOCK.ACQUIRE k a 600000 KEEP 600000 => token");
-    let mut waiter = blocked(&server, "DLOCK.ACQUIRE k b 1000 WAIT 600000 KEEP 600000");
+    conn.expect("DLOCK.ACQUIRE k a 600000 KEEP 300000 => token");
+    let mut waiter = blocked(&server, "DLOCK.ACQUIRE k b 1000 WAIT 600000 KEEP 300000");
     conn.expect("DLOCK.CANCEL k b => 1");
     waiter.expect_reply("null");
     conn.expect_lock("k", &["a"], &[]);

@@ -185,7 +185,7 @@ fn a_full_queue_refuses_it_with_no_place_taken() {
     conn.expect(
         "CONFIG SET dlock.max-waiters 1
          DLOCK.MACQUIRE 2 w y d 1000 WAIT 600000 => -QUEUEFULL
-         DLOCK.MACQUIRE 2 w y d 1000 KEEP 600000 => -QUEUEFULL
+         DLOCK.MACQUIRE 2 w y d 1000 KEEP 300000 => -QUEUEFULL
          DLOCK.INFO w => null",
     );
 }

@@ -181,7 +181,7 @@ fn renewals_of_a_tiny_lease_or_a_huge_key_write_at_a_bounded_rate() {
         std::thread::sleep(Duration::from_millis(1_500));
         let written = conn.info_int("persistence", "aof_current_size") as usize;
 
-        let shortest_lease = 100 + 3 * (key_length / 1_024);
+        let shortest_lease = 100 + 4 * (key_length / 1_024);
         let records = 2 + start.elapsed().as_millis() as usize / (shortest_lease / 3);
         let most = records * (key_length + 150);
         assert!(written <= most, "a key of {key_length} bytes wrote {written}, over {most}");

@@ -6,7 +6,7 @@ use crate::support::{Checks, blocked, start, weights};
 fn a_request_is_granted_while_the_weights_fit_its_limit() {
     let (_server, mut conn) = start();
     conn.expect(
-        "DLOCK.ACQUIRE k a 600000 SHARED LIMIT 8 WEIGHT 9 WAIT 600000 KEEP 600000 => null
+        "DLOCK.ACQUIRE k a 600000 SHARED LIMIT 8 WEIGHT 9 WAIT 600000 KEEP 300000 => null
          DLOCK.MACQUIRE 2 k j a 600000 SHARED LIMIT 8 WEIGHT 9 QUEUE 600000 ch => null
          DLOCK.INFO k => null
          DLOCK.ACQUIRE k a 600000 SHARED LIMIT 8 WEIGHT 3 => token

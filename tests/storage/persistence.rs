@@ -236,7 +236,7 @@ fn only_a_hold_that_needs_format_2_is_written_in_it() {
     ] {
         conn.expect(line);
         let command = aof::commands(&server).pop().unwrap();
-        if command[0].ends_with(b"APPLY") {
+        if command[0].ends_with(b"apply") {
             assert!(command[1..].chunks(2).all(|pair| pair[1][0] == version), "{line}");
         }
         conn.ok("CONFIG SET rdbcompression no");

@@ -172,7 +172,8 @@ fn no_ordinary_client_can_send_the_internal_commands() {
     let (primary, replica, _conn) = pair("replica-read-only no");
     for server in [&primary, &replica] {
         let mut conn = server.conn();
-        for command in [&[b"DLOCK.APPLY", &b"k"[..], &payload][..], &[b"DLOCK.PROBE"]] {
+        let apply: &[&[u8]] = &[b"DLOCK.APPLY", b"k", &payload];
+        for command in [apply, &[b"DLOCK.BRIEF", &payload], &[b"DLOCK.PROBE"]] {
             let direct = conn.call_args(command);
             let script: [&[u8]; 3] = [b"EVAL", b"return redis.pcall(unpack(ARGV))", b"0"];
             let scripted = conn.call_args(&[&script, command].concat());

@@ -18,7 +18,7 @@ impl Engine {
         let Some(lock) = self.table.get(id) else { return };
         self.moved.mark_missing(id, &mut self.schedule);
         if on_primary {
-            self.overrides.add(name, lock, &mut self.schedule);
+            self.overrides.add(name, lock, self.queues.places_for(name), &mut self.schedule);
             self.serve_no_later_than(name, Time::AT_ONCE);
             self.brief_soon();
         } else if self.group.predecessor.is_some() {
@@ -86,7 +86,7 @@ impl Engine {
             self.stats.overrides += 1;
             let cause = Cause::Removed { holders: lock.holders };
             self.log.add(lock.subject(name), now.ms_since(lock.granted_at), cause, now);
-            self.queues.places_for(name).into_iter().for_each(|it| self.end_places(it, now));
+            lock.places.iter().for_each(|it| self.end_places(it.clone(), now));
         }
         let eviction_is_over = self.evictions.take_ended(name, now, &mut self.schedule);
         if eviction_is_over {

@@ -1,5 +1,6 @@
 //! Names that lost their lock to `DEL`, `RENAME` or the like, and have not been announced as free.
 
+use crate::ids::Places;
 use crate::incident::Subject;
 use crate::name::ByName;
 use crate::schedule::{Job, Schedule};
@@ -14,6 +15,8 @@ pub struct Overridden {
     pub granted_at: Time,
     pub holders: usize,
     pub leases_end: Time,
+    /// The places that were kept for it then.
+    pub(crate) places: Option<Places>,
 }
 
 impl Overridden {
@@ -34,7 +37,8 @@ pub struct Overrides {
 impl Default for Overrides {
     fn default() -> Self {
         let (granted_at, leases_end) = (Time::AT_ONCE, Time::AT_ONCE);
-        let latest = Overridden { owner: Vec::new(), token: 0, granted_at, holders: 0, leases_end };
+        let (owner, token, holders, places) = Default::default();
+        let latest = Overridden { owner, token, granted_at, holders, leases_end, places };
         Self { unannounced: ByName::default(), latest_db: None, latest_key: Vec::new(), latest }
     }
 }
@@ -45,7 +49,13 @@ impl Overrides {
         self.latest_db.is_none() && self.unannounced.is_empty()
     }
 
-    pub fn add(&mut self, name: Name<'_>, lock: &Lock, schedule: &mut Schedule) {
+    pub fn add(
+        &mut self,
+        name: Name<'_>,
+        lock: &Lock,
+        places: Option<Places>,
+        schedule: &mut Schedule,
+    ) {
         self.file_latest(schedule);
         self.latest_db = Some(name.db);
         name.key.clone_into(&mut self.latest_key);
@@ -53,6 +63,7 @@ impl Overrides {
         owner.clone_into(&mut self.latest.owner);
         (self.latest.token, self.latest.granted_at) = (hold.token, hold.granted_at);
         (self.latest.holders, self.latest.leases_end) = (lock.hold_count(), lock.last_end());
+        self.latest.places = places;
         schedule.add_at_once(Job::FileOverride);
     }
 

@@ -237,9 +237,14 @@ impl Audit {
         });
     }
 
-    /// An operator has broken the lock, which ends the promise to its holders.
-    pub fn broken(&mut self, key: &str) {
+    /// An operator has broken the lock, which ends the promise to its holders, and its kept places.
+    pub fn broken(&mut self, key: &str, host: &Host) {
         self.beliefs.retain(|belief| belief.key != key);
+        let had_lock = host.keys.contains_key(key);
+        for place in self.places.iter_mut().filter(|it| had_lock && it.request.keys.contains(&key))
+        {
+            place.absent_until = place.absent_until.map(|_| host.ms);
+        }
     }
 
     pub fn evicted(&mut self, key: &'static str, host: &Host) {

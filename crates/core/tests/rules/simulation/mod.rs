@@ -170,7 +170,7 @@ impl Simulation {
                 return self.primary.delete(key, true);
             }
             1 if key != other => {
-                self.audit.broken(other);
+                self.audit.broken(other, &self.primary);
                 Command::Rename(key.into(), other.into())
             }
             2 => {
@@ -180,7 +180,7 @@ impl Simulation {
             _ => Command::Del(key.into()),
         };
         self.log.push(format!("{command:?}").chars().take(24).collect());
-        self.audit.broken(key);
+        self.audit.broken(key, &self.primary);
         self.primary.run(&command);
     }
 
