@@ -14,3 +14,4 @@ mod promotions;
 mod proofs;
 mod roles;
 mod several_elsewhere;
+mod unconfirmed;

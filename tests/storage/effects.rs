@@ -5,13 +5,13 @@ use crate::support::Checks;
 use crate::support::aof;
 use dlock_harness::{Builder, Conn, Server, wait_until};
 
-const DEFAULT_USER_OFF: &str = "user default off";
+pub const DEFAULT_USER_OFF: &str = "user default off";
 
-fn with_own_user() -> Builder {
+pub fn with_own_user() -> Builder {
     Server::builder().config(aof::ALWAYS).config("user app on >secret ~* &* +@all")
 }
 
-fn log_in(server: &Server) -> Conn {
+pub fn log_in(server: &Server) -> Conn {
     let mut conn = server.conn();
     conn.ok("AUTH app secret");
     // The harness cannot see this without logging in.

@@ -4,6 +4,7 @@ mod clocks;
 mod damage;
 mod effects;
 mod eviction;
+mod expired_keys;
 mod fixtures;
 mod keyspace;
 mod memory;

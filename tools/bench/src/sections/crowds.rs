@@ -27,7 +27,7 @@ const WORK: [(&str, &[&str]); 7] = [
         "a waiting `MACQUIRE`, and `CANCEL`",
         &["?MACQUIRE 2 full free me 600000 QUEUE 600000 ch", "CANCEL free me"],
     ),
-    ("a try that takes up a place with `KEEP`", &["?ACQUIRE kept $any 600000 KEEP 600000"]),
+    ("a try that takes up a place with `KEEP`", &["?ACQUIRE kept $any 600000 KEEP 300000"]),
     (
         "a wait, `HOLDING` a lock that nobody wants",
         &["?ACQUIRE full me 600000 QUEUE 600000 ch HOLDING 1 $quiet", "CANCEL full me"],
@@ -57,7 +57,7 @@ impl Crowd {
         let [quiet, wanted] = ["quiet", "kept"]
             .map(|key| conn.call(&format!("DLOCK.ACQUIRE {key} me 600000")).int().to_string());
         conn.pipeline((0..size).map(|n| format!("DLOCK.ACQUIRE open {n} 600000 SHARED")));
-        conn.pipeline((0..size).map(|n| format!("DLOCK.ACQUIRE kept {n} 600000 KEEP 600000")));
+        conn.pipeline((0..size).map(|n| format!("DLOCK.ACQUIRE kept {n} 600000 KEEP 300000")));
         conn.pipeline((0..2 * size).map(|n| format!("DLOCK.ACQUIRE full {n} {terms}")));
         assert_eq!(conn.info_int("dlock", "dlock_waiters"), 2 * size as i64);
         let words = [("$terms", terms), ("$quiet", quiet), ("$wanted", wanted)];
