@@ -40,8 +40,12 @@ fn a_hold_moves_and_its_waiters_retry(cluster: &Cluster, migrate: fn(&Cluster, i
 }
 
 #[test]
-fn classic_migration() {
-    a_hold_moves_and_its_waiters_retry(&two_shards("", false), Cluster::migrate);
+fn a_hold_moves_in_each_kind_of_migration_that_the_server_has() {
+    let cluster = two_shards("", false);
+    a_hold_moves_and_its_waiters_retry(&cluster, Cluster::migrate);
+    if cluster.migrates_atomically() {
+        a_hold_moves_and_its_waiters_retry(&two_shards("", false), Cluster::migrate_atomically);
+    }
 }
 
 /// On a server without it, the classic kind stands in.
@@ -51,11 +55,6 @@ fn migrate_newest_way(cluster: &Cluster, slot: i64, to: usize) {
     } else {
         cluster.migrate(slot, to)
     }
-}
-
-#[test]
-fn atomic_migration() {
-    a_hold_moves_and_its_waiters_retry(&two_shards("", false), migrate_newest_way);
 }
 
 #[test]
@@ -143,6 +142,7 @@ fn renewals_by_the_timer_follow_a_slot_while_it_moves() {
     conn.pipeline(
         keys.iter().map(|key| format!("DLOCK.ACQUIRE {key} o 30 MAXHOLD 600000 AUTORENEW")),
     );
+    assert_eq!(conn.stat("grants"), keys.len() as i64);
     conn.expect("DLOCK.ACQUIRE b o 600000 => token");
     migrate_newest_way(&cluster, SLOT, 1);
     let mut target = cluster.nodes[1].conn();

@@ -3,7 +3,9 @@
 use crate::failover::group::*;
 use crate::support::Checks;
 use crate::support::aof;
-use dlock_harness::{Cluster, Conn, Flavor, Playback, Sentinels, Server, wait_for, wait_until};
+use dlock_harness::{
+    Cluster, Conn, Flavor, Playback, Reply, Sentinels, Server, wait_for, wait_until,
+};
 use std::time::{Duration, Instant};
 
 fn service(replicas: usize, config: &str, down_after_ms: u64) -> (Server, Vec<Server>, Sentinels) {
@@ -17,10 +19,13 @@ fn service(replicas: usize, config: &str, down_after_ms: u64) -> (Server, Vec<Se
 }
 
 /// Sentinel closes connections as it goes, so each call has its own and may fail.
-fn is_granted(server: &Server, key: &str, lease_ms: u32) -> Option<bool> {
+fn acquire(server: &Server, key: &str, lease_ms: u32) -> Option<Reply> {
     let line = format!("DLOCK.ACQUIRE {key} o {lease_ms} IDEMPOTENT");
-    let reply = Conn::open(server.port()).ok()?.try_call(&line).ok()?;
-    Some(reply.code().is_none() && !reply.is_null())
+    Conn::open(server.port()).ok()?.try_call(&line).ok()
+}
+
+fn is_granted(server: &Server, key: &str, lease_ms: u32) -> Option<bool> {
+    acquire(server, key, lease_ms).map(|reply| matches!(reply, Reply::Int(_)))
 }
 
 /// Waits until one of these is promoted, and then until it grants.
@@ -42,18 +47,28 @@ fn sentinel_replaces_a_dead_primary_with_no_grace_if_holds_are_confirmed() {
     primary.conn().token("DLOCK.ACQUIRE k holder 3600000");
     primary.kill();
     let heir = first_to_grant(&replicas);
-    assert!(!wait_for("a reply", || is_granted(heir, "k", 1_000)));
+    assert_eq!(wait_for("a reply", || acquire(heir, "k", 1_000)), Reply::Null);
 }
 
 #[test]
-fn valkeys_coordinated_failover_leaves_no_grace() {
+fn a_planned_failover_under_sentinel_leaves_no_grace() {
     let (primary, replicas, sentinels) = service(1, LONG_GRACE, 30_000);
-    if primary.flavor() < Flavor::Valkey(9, 0) {
-        return;
-    }
-    let order = format!("SENTINEL FAILOVER {} COORDINATED", Sentinels::SERVICE);
+    primary.conn().token("DLOCK.ACQUIRE k holder 600000");
+    let order = format!("SENTINEL FAILOVER {}", Sentinels::SERVICE);
+    // The manual has one command for Valkey 9, and two for other servers.
+    let order = if primary.flavor() >= Flavor::Valkey(9, 0) {
+        order + " COORDINATED"
+    } else {
+        // A Sentinel undoes a promotion that it has not made, after four of these periods.
+        sentinels.nodes.iter().for_each(|it| it.conn().ok("SENTINEL DEBUG publish-period 2000"));
+        hand_over(&primary, &replicas[0], "");
+        order
+    };
     wait_until("a replica fit for promotion", || sentinels.nodes[0].conn().call(&order) == "OK");
-    first_to_grant(&replicas);
+    wait_until("the Sentinel to follow", || sentinels.primary_port() == replicas[0].port());
+    let heir = first_to_grant(&replicas);
+    wait_for_proof_in_log(heir);
+    assert_eq!(wait_for("a reply", || acquire(heir, "k", 1_000)), Reply::Null);
 }
 
 #[test]

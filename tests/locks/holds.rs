@@ -206,9 +206,16 @@ fn a_lease_that_has_run_out_is_over_for_every_command() {
 #[test]
 fn renew_never_replies_zero_as_the_cap_nears() {
     let (_server, mut conn) = start();
-    let renewals = std::iter::repeat_n("DLOCK.RENEW k a 1", 3_000);
-    let replies = conn.pipeline(["DLOCK.ACQUIRE k a 1 MAXHOLD 3"].into_iter().chain(renewals));
-    assert!(replies[1..].iter().all(|reply| *reply == 1 || reply.code() == Some("NOTHELD")));
+    // A pause of the server can skip the last millisecond, and that round shows nothing.
+    wait_until("renewals from the last millisecond to the cap", || {
+        conn.expect("DEL k");
+        let renewals = std::iter::repeat_n("DLOCK.RENEW k a 2", 10_000);
+        let replies = conn.pipeline(["DLOCK.ACQUIRE k a 2 MAXHOLD 2"].into_iter().chain(renewals));
+        let (renewed, refused): (Vec<_>, Vec<_>) =
+            replies[1..].iter().partition(|reply| reply.code() != Some("NOTHELD"));
+        renewed.iter().for_each(|reply| assert_reply(reply, "1..2", "the time left"));
+        renewed.last().is_some_and(|&reply| *reply == 1) && !refused.is_empty()
+    });
 }
 
 #[test]

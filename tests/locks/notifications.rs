@@ -150,5 +150,6 @@ fn only_the_listed_events_are_published() {
         assert_eq!(listed(&mut conn), value);
     }
     assert_eq!(listed(&mut Server::start().conn()), "acquired released expired free");
-    assert!(Server::builder().config("dlock.events lost").try_start().is_err());
+    let log = Server::builder().config("dlock.events lost").try_start().err().expect("a refusal");
+    assert!(log.contains("dlock.events"), "{log}");
 }

@@ -129,6 +129,7 @@ fn free_locks_leave_no_memory_behind() {
             ]
         }));
         conn.expect("DBSIZE => 0");
+        assert_eq!(conn.stat("grants"), i64::from(round + 1) * 6_000);
         conn.info_int("memory", "used_memory")
     };
     let used: Vec<_> = (0..5).map(&mut churn).collect();

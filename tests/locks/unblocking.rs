@@ -49,7 +49,9 @@ fn it_ends_a_wait_for_several_keys_on_all_of_them() {
     let mut waiter = server.conn();
     let id = waiter.call("CLIENT ID").int();
     let mut waiter = block(&server, waiter, "DLOCK.MACQUIRE 2 x y b 600000 WAIT 600000");
-    if conn.call(&format!("CLIENT UNBLOCK {id}")) == 1 {
+    let can_unblock = server.flavor() >= Flavor::Redis(7, 4);
+    assert_eq!(conn.call(&format!("CLIENT UNBLOCK {id}")), i64::from(can_unblock));
+    if can_unblock {
         waiter.expect_reply("null");
         conn.expect("DLOCK.ACQUIRE x c 1000 WAIT 600000 => token");
         conn.expect_lock("y", &["a"], &[]);

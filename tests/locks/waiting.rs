@@ -11,7 +11,7 @@ fn waiter(server: &Server, owner: &str) -> Conn {
 #[test]
 fn waiters_of_both_kinds_are_served_in_order_with_notifications_off() {
     let (server, mut conn) = start();
-    conn.call_args(&[b"CONFIG", b"SET", b"notify-keyspace-events", b""]);
+    assert_eq!(conn.call_args(&[b"CONFIG", b"SET", b"notify-keyspace-events", b""]), "OK");
     let mut outcomes = Messages::on(&server, "ch");
     let first = conn.token("DLOCK.ACQUIRE k a 600000");
     let mut z = waiter(&server, "z");

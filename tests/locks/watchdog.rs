@@ -174,15 +174,22 @@ fn renewals_of_a_tiny_lease_or_a_huge_key_write_at_a_bounded_rate() {
     for (key_length, lease) in [(1, "10"), (1 << 20, "50")] {
         let server = Server::builder().config("appendonly yes\nappendfsync no").start();
         let (mut conn, key) = (server.conn(), "k".repeat(key_length));
-        let start = Instant::now();
+        let size = |conn: &mut Conn| conn.info_int("persistence", "aof_current_size") as usize;
         let acquire = format!("DLOCK.ACQUIRE {key} a {lease} MAXHOLD 600000 AUTORENEW");
-        assert_reply(&conn.call(&acquire), "token", "the grant");
-        // The interval that is measured.
-        std::thread::sleep(Duration::from_millis(1_500));
-        let written = conn.info_int("persistence", "aof_current_size") as usize;
+        let (start, mut grants) = (Instant::now(), 0);
+        // A hold that a pause has ended would write nothing, so it is taken again.
+        wait_until("some renewals", || {
+            if conn.stat("holds") == 0 {
+                assert_reply(&conn.call(&acquire), "token", "the grant");
+                grants += 1;
+            }
+            start.elapsed() > Duration::from_millis(1_500)
+                && size(&mut conn) > 2 * (key_length + 150)
+        });
+        let written = size(&mut conn);
 
         let shortest_lease = 100 + 4 * (key_length / 1_024);
-        let records = 2 + start.elapsed().as_millis() as usize / (shortest_lease / 3);
+        let records = 2 * grants + start.elapsed().as_millis() as usize / (shortest_lease / 3);
         let most = records * (key_length + 150);
         assert!(written <= most, "a key of {key_length} bytes wrote {written}, over {most}");
     }

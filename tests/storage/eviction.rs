@@ -5,6 +5,10 @@ use dlock_harness::{Conn, Reply, wait_until};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+/// Redis 8 replies `OOM` to any write if its sample finds no key to evict, even to `SET`. With the
+/// default sample of 5, that is about one write in a million.
+const LRU: &str = "maxmemory-policy allkeys-lru maxmemory-samples 64";
+
 fn acquire(conn: &mut Conn, keys: Range<i64>, terms: &str) -> Vec<Reply> {
     conn.pipeline(keys.map(|key| format!("DLOCK.ACQUIRE lock:{key} {terms}")))
 }
@@ -17,36 +21,37 @@ fn grants(replies: &[Reply]) -> i64 {
 fn many_evicted_locks_leave_room_for_other_keys() {
     const LOCKS: i64 = 100_000;
     let (_server, mut conn) = start();
-    conn.ok("CONFIG SET maxmemory-policy allkeys-lru maxmemory 6mb");
+    conn.ok(&format!("CONFIG SET {LRU} maxmemory 6mb"));
     let first = acquire(&mut conn, 0..LOCKS, "first 600000");
-    // Redis 8 gives a stray OOM of its own, and once in a thousand runs two names share a hash.
+    assert_eq!(first.iter().find(|reply| reply.code().is_some()), None);
+    // About once in a thousand runs, two names share a hash. Then one is busy, or has no note.
     let granted = grants(&first);
-    assert!(granted > LOCKS - 5, "{granted} were granted");
+    assert!(granted >= LOCKS - 1, "{granted} were granted");
     let kept = conn.call("DBSIZE").int();
     assert!((1_000..LOCKS).contains(&kept), "{kept} keys remain");
     conn.ok("SET text v");
 
     conn.expect("DEL text\nCONFIG SET maxmemory 0");
     let evicted = granted - conn.call("DBSIZE").int();
-    wait_until("a note for each evicted lock", || conn.stat("evicted_locks") == evicted);
+    let notes = evicted - i64::from(granted == LOCKS)..=evicted;
+    wait_until("a note for each evicted lock", || notes.contains(&conn.stat("evicted_locks")));
     let bytes = conn.stat("evicted_bytes");
     assert!((evicted..evicted * 14).contains(&bytes), "{bytes} bytes for {evicted} notes");
     let second = acquire(&mut conn, 0..LOCKS, "second 600000");
-    assert!(
-        first.iter().zip(second).all(|(first, second)| first.code().is_some() || second.is_null())
-    );
+    assert_eq!(second.iter().find(|reply| !reply.is_null()), None);
 }
 
 #[test]
 fn acquire_is_refused_once_the_notes_fill_a_quarter_of_maxmemory() {
     const LIMIT: i64 = 3 << 20;
     let (_server, mut conn) = start();
-    conn.ok(&format!("CONFIG SET maxmemory-policy allkeys-lru maxmemory {LIMIT}"));
-    let refused = (0..300).any(|batch| {
+    conn.ok(&format!("CONFIG SET {LRU} maxmemory {LIMIT}"));
+    let refusal = (0..300).find_map(|batch| {
         let replies = acquire(&mut conn, batch * 1_000..(batch + 1) * 1_000, "first 600000");
-        replies.iter().any(|reply| reply.code() == Some("OOM"))
+        replies.into_iter().find(|reply| reply.code().is_some())
     });
-    assert!(refused);
+    let refusal = refusal.expect("a refusal");
+    assert!(refusal.error().starts_with("OOM the server has evicted too many"), "{refusal:?}");
     conn.expect("SET text v => OK\nDLOCK.ACQUIRE other o 1000 => -OOM");
     let bytes = conn.stat("evicted_bytes");
     assert!((LIMIT / 5..LIMIT / 2).contains(&bytes), "the notes have {bytes} bytes");

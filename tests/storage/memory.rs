@@ -9,6 +9,7 @@ const LOCKS: usize = 1_000;
 fn granted(conn: &mut Conn, owner: &str) -> usize {
     let replies =
         conn.pipeline((0..LOCKS).map(|key| format!("DLOCK.ACQUIRE lock:{key} {owner} 600000")));
+    assert_eq!(replies.iter().find(|reply| reply.code().is_some()), None);
     replies.iter().filter(|reply| matches!(reply, Reply::Int(_))).count()
 }
 

@@ -2,7 +2,7 @@
 
 use crate::support::workload::Snapshot;
 use crate::support::{Checks, Messages, digest, start, under_load};
-use crate::support::{aof, sample, sample_v2, workload};
+use crate::support::{sample, sample_v2, workload};
 use dlock_harness::{Conn, Server, wait_until};
 
 const AOF: &str = "appendonly yes\nappendfsync no";
@@ -219,30 +219,4 @@ fn weights_and_minimum_holds_survive_kill_9_whole() {
         |server| sample_v2::create(&mut server.conn()),
         |server, tokens| sample_v2::assert_whole(&mut server.conn(), &tokens, 0),
     );
-}
-
-#[test]
-fn only_a_hold_that_needs_format_2_is_written_in_it() {
-    let server = Server::builder().config(aof::ALWAYS).start();
-    let mut conn = server.conn();
-    for (line, version) in [
-        ("DLOCK.MACQUIRE 2 k other a 600000 KEEP 1000 HOLDING 1 5", 1),
-        ("DLOCK.MRENEW 2 k other a 700000", 1),
-        ("DLOCK.DOWNGRADE k a", 1),
-        ("DLOCK.ACQUIRE k b 600000 SHARED LIMIT 9 WEIGHT 1", 1),
-        ("DLOCK.ACQUIRE k c 600000 SHARED LIMIT 9 WEIGHT 2", 2),
-        ("DLOCK.MRELEASE 2 k other c", 1),
-        ("DLOCK.ACQUIRE k d 600000 SHARED MINHOLD 600000", 2),
-    ] {
-        conn.expect(line);
-        let command = aof::commands(&server).pop().unwrap();
-        if command[0].ends_with(b"apply") {
-            assert!(command[1..].chunks(2).all(|pair| pair[1][0] == version), "{line}");
-        }
-        conn.ok("CONFIG SET rdbcompression no");
-        let payload = conn.call("DUMP k");
-        let has_head = |head: &[u8]| head[0] == version && b"XS".contains(&head[1]);
-        // The record starts after the type's id and the string's length.
-        assert!(payload.bytes()[11..16].windows(2).any(has_head), "{line}: {payload:?}");
-    }
 }

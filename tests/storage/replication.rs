@@ -236,6 +236,7 @@ fn renamed_locks_leave_nothing_behind_on_a_replica() {
     for line in ["DLOCK.ACQUIRE old:# o 600000", "RENAME old:# new:#", "DLOCK.RELEASE new:# o"] {
         conn.pipeline((0..MANY).map(|n| line.replace('#', &n.to_string())));
     }
+    assert_eq!(conn.stat("releases"), MANY);
     replica.catch_up_with(&primary);
     reader.expect("DBSIZE => 0");
     wait_until("the replica's memory to come back", || {

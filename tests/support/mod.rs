@@ -301,7 +301,8 @@ impl Messages {
 
 /// Grants, renews and nests without a break for as long as `change` takes.
 pub fn under_load<T>(server: &Server, change: impl FnOnce() -> T) -> T {
-    let done = AtomicBool::new(false);
+    let (done, mut observer) = (AtomicBool::new(false), server.conn());
+    let before = observer.stat("grants");
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let mut conn = server.conn();
@@ -314,6 +315,7 @@ pub fn under_load<T>(server: &Server, change: impl FnOnce() -> T) -> T {
                 ));
             }
         });
+        wait_until("the load to start", || observer.stat("grants") > before);
         let result = change();
         done.store(true, Relaxed);
         result

@@ -76,6 +76,7 @@ fn the_last_release_frees_whatever_depth_the_server_has() {
     let server = Server::start();
     let guard = lock_on(&server).acquire().unwrap();
     server.conn().pipeline(vec![format!("DLOCK.REENTER {KEY} {}", guard.owner()); 3]);
+    assert_eq!(holder(&server, "depth"), 4);
     guard.reenter().unwrap().release().unwrap();
     guard.release().unwrap();
     assert!(is_free(&server));

@@ -4,7 +4,7 @@ use super::driver::{Client, Driver};
 use super::support::*;
 use dlock_harness::{Proxy, Server, wait_until};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 scenarios!(
     lost_replies_change_nothing,
@@ -55,17 +55,21 @@ fn a_lost_grant_and_a_lost_place_are_found(client: Client) {
 /// loss, and nothing stays held afterwards.
 fn is_unavailable_during(driver: &mut Driver, outage: impl FnOnce()) {
     driver.warm_up();
-    driver.ask("a acquire keys=short wait=0 lease=3000").held();
     driver.ask("b acquire keys=long wait=0 lease=25000").held();
+    let taken = Instant::now();
+    driver.ask("a acquire keys=short wait=0 lease=3000").held();
     outage();
-    soon_after(3_000, || {
-        driver.say("c acquire keys=k wait=1000 lease=600000");
-        driver.say("d acquire keys=k wait=0 lease=600000");
-        driver.ask("b release").fails("unavailable");
-        driver.hear("c").fails("unavailable");
-        driver.hear("d").fails("unavailable");
-        driver.await_loss("a");
-    });
+    let start = Instant::now();
+    driver.say("c acquire keys=k wait=1000 lease=600000");
+    driver.say("d acquire keys=k wait=0 lease=600000");
+    driver.say("b release");
+    driver.hear("c").fails("unavailable");
+    assert_ended_after(start, 1_000);
+    driver.hear("d").fails("unavailable");
+    driver.hear("b").fails("unavailable");
+    driver.await_loss("a");
+    // The lease, less a margin for the drift of clocks.
+    assert_ended_after(taken, 2_900);
 }
 
 fn recovers(driver: &mut Driver, server: &Server) {

@@ -67,15 +67,15 @@ pub fn assert_holds(server: &Server, key: &str, hold: &Hold) -> Reply {
     holder.clone()
 }
 
-/// Checks that a call ends soon after its limit. The margin is for a noisy machine, and is still
-/// well below the time that the Redis libraries would take by themselves.
+/// The default time limit of a command. The default wait is longer, and so are the time-outs of
+/// the Redis libraries with their retries. A call that ends sooner has used the limit it was given.
+const DEFAULT_LIMIT: Duration = Duration::from_secs(5);
+
+/// Checks that something which began at `start` has lasted `least_ms`, and not until a default.
 #[track_caller]
-pub fn soon_after<T>(limit_ms: u64, call: impl FnOnce() -> T) -> T {
-    let start = Instant::now();
-    let result = call();
-    let (time, bound) = (start.elapsed(), Duration::from_millis(limit_ms + 7_000));
-    assert!(time < bound, "a call with a limit of {limit_ms} ms took {time:?}");
-    result
+pub fn assert_ended_after(start: Instant, least_ms: u64) {
+    let (time, allowed) = (start.elapsed(), Duration::from_millis(least_ms)..DEFAULT_LIMIT);
+    assert!(allowed.contains(&time), "it took {time:?}, which is not in {allowed:?}");
 }
 
 pub fn ports(servers: &[Server]) -> String {

@@ -3,6 +3,7 @@
 use super::driver::Client;
 use super::support::*;
 use dlock_harness::{Server, wait_until};
+use std::time::Instant;
 
 scenarios!(
     contention_is_exact_at_two_commands_a_grant,
@@ -59,7 +60,9 @@ fn a_wait_that_runs_out_leaves_nothing(client: Client) {
     let mut driver = client.at(server.port());
     driver.warm_up();
     block(&server, "k");
-    soon_after(300, || driver.ask("a acquire keys=k wait=300")).fails("busy");
+    let start = Instant::now();
+    driver.ask("a acquire keys=k wait=300").fails("busy");
+    assert_ended_after(start, 300);
     await_waiters(&server, 0);
     unblock(&server, "k");
     assert!(info(&server, "k").is_null());
