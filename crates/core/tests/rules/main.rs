@@ -8,3 +8,4 @@ mod model;
 mod properties;
 mod scale;
 mod simulation;
+mod tangles;
