@@ -9,12 +9,10 @@ pub struct Release {
     pub version: &'static str,
     /// The newest stored format that it writes.
     pub format: u8,
-    /// The changelog tells the operator to end the grace after a failover from it.
-    pub needs_grace_end: bool,
 }
 
-pub const V0_1: Release = Release { version: "0.1.0", format: 1, needs_grace_end: true };
-pub const V0_2: Release = Release { version: "0.2.0", format: 2, needs_grace_end: false };
+pub const V0_1: Release = Release { version: "0.1.0", format: 1 };
+pub const V0_2: Release = Release { version: "0.2.0", format: 2 };
 
 /// Each release, with its name in the output of a test that fails.
 pub fn all() -> impl Iterator<Item = Release> {

@@ -3,7 +3,7 @@
 use crate::failover::group::*;
 use crate::releases::{self, Release, V0_2};
 use crate::storage::assert_no_errors;
-use crate::support::Checks;
+use crate::support::{Checks, excuse_errors};
 use dlock_harness::Server;
 
 fn restart_replica(release: Release, replica: &mut Server, primary: &Server) {
@@ -27,17 +27,21 @@ fn a_rolling_upgrade_keeps_the_holds() {
         let mut conn = old.conn();
         assert_eq!((conn.stat("grace_left_ms"), conn.info_int("stats", "evicted_keys")), (0, 0));
         hand_over(&old, &new, "");
-        if release.needs_grace_end {
-            assert_grace_runs_on(&new);
-            new.conn().expect("DLOCK.GRACE END => 400000..600000");
-        } else {
-            assert_grace_ends(&new);
-        }
+        assert_grace_runs_on(&new);
+        new.conn().expect("DLOCK.GRACE END => 400000..600000");
         let renew = format!("DLOCK.RENEW k o 600000 TOKEN {token} => 600000");
         new.conn().expect(&renew);
         assert!(new.conn().token("DLOCK.ACQUIRE other o 1000") > token);
 
-        restart_replica(release, &mut old, &new);
+        // It does not know DLOCK.BRIEF, and drops what shares a transaction with that.
+        old.conn().ok("CONFIG REWRITE");
+        old.kill();
+        excuse_errors(&old, &["unknown command 'dlock.brief'", "EXECABORT"]);
+        let _ = std::fs::remove_file(old.dir().join("dump.rdb"));
+        let full_syncs = syncs(&new, "full");
+        release.upgrade(&mut old);
+        settle(&new, [&old]);
+        assert_eq!(syncs(&new, "full"), full_syncs + 1);
         assert_grace_ends(hand_over(&new, &old, ""));
         old.conn().expect(&renew);
     }

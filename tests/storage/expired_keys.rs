@@ -2,7 +2,7 @@
 //! one transaction, which Redis 7 and Valkey drop from the AOF if the default user may not run it.
 
 use super::effects::{DEFAULT_USER_OFF, log_in, with_own_user};
-use crate::support::Checks;
+use crate::support::{Checks, excuse_errors};
 use dlock_harness::{Conn, Server, wait_until};
 
 /// Its keys expire only when something uses them.
@@ -14,13 +14,10 @@ fn start() -> (Server, Conn) {
     (server, conn)
 }
 
-/// The server reports the dropped transaction in words that the harness takes for a crash.
 fn crash(server: &mut Server) -> Conn {
     server.restart();
     let conn = log_in(server);
-    let log = server.log();
-    let kept = log.split_inclusive('\n').filter(|line| !line.contains("NOPERM"));
-    std::fs::write(server.dir().join("log"), String::from_iter(kept)).unwrap();
+    excuse_errors(server, &["NOPERM"]);
     conn
 }
 

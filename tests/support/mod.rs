@@ -322,6 +322,13 @@ pub fn under_load<T>(server: &Server, change: impl FnOnce() -> T) -> T {
     })
 }
 
+/// Takes out of the log the errors that a test expects, which the harness would take for a crash.
+pub fn excuse_errors(server: &Server, marks: &[&str]) {
+    let log = server.log();
+    let kept = log.split_inclusive('\n').filter(|line| !marks.iter().any(|it| line.contains(it)));
+    std::fs::write(server.dir().join("log"), String::from_iter(kept)).unwrap();
+}
+
 pub fn digest(server: &Server) -> String {
     server.conn().call("DEBUG DIGEST").text()
 }
