@@ -20,7 +20,7 @@ pub mod request;
 mod rules;
 mod schedule;
 mod state;
-mod stream;
+pub mod succession;
 mod time;
 
 pub use change::Change;
@@ -31,10 +31,8 @@ pub use ids::{ClientId, LockId, PromiseId, Token, WaiterId};
 pub use incident::{Cause, Incident};
 pub use name::{Name, OwnedName};
 pub use refusal::{Refusal, shown};
-pub use rules::{
-    Acquired, Checked, KeptGrace, Obstacle, Origin, ServerFacts, Step, Task, Transaction, View,
-};
+pub use rules::{Acquired, Checked, Obstacle, Origin, ServerFacts, Step, Task, Transaction, View};
 pub use schedule::Priority;
-pub use state::{Engine, GraceCause, Histogram, Lock, Log, Settings, Stats, Waiter};
-pub use stream::{Address, Briefing, History, Replica, Resync, StreamPosition};
+pub use state::{Engine, Histogram, Lock, Log, Settings, Stats, Waiter};
+pub use succession::GraceCause;
 pub use time::{Millis, Now, Time};

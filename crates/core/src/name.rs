@@ -67,6 +67,11 @@ impl<T> ByName<T> {
         value
     }
 
+    /// Forgets one database, or all.
+    pub fn clear(&mut self, db: Option<u32>) {
+        self.0.retain(|&other, _| db.is_some_and(|db| db != other));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (OwnedName, &T)> {
         self.0.iter().flat_map(|(&db, keys)| {
             keys.iter().map(move |(key, value)| (OwnedName { db, key: key.clone() }, value))

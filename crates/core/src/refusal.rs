@@ -45,6 +45,12 @@ pub enum Refusal {
     TooFewReplicas {
         needed: u64,
     },
+    MayBeReplaced,
+    LongLeaseCannotWait {
+        ordinary: Millis,
+    },
+    /// Says which file, and what the system said.
+    Disk(Box<str>),
     Unconfirmed,
     Moved,
     Demoted,
@@ -127,11 +133,23 @@ impl fmt::Display for Refusal {
             }
             Self::TooFewReplicas { needed } => write!(
                 out,
-                "NOREPLICAS fewer replicas are connected than dlock.confirm-replicas, which is {needed}"
+                "NOREPLICAS fewer replicas with the module are connected than dlock.confirm-replicas, which is {needed}"
+            ),
+            Self::MayBeReplaced => write!(
+                out,
+                "NOREPLICAS this server has lost touch with its group, and may have been replaced: if the group is gone for good, send DLOCK.GRACE END"
+            ),
+            Self::LongLeaseCannotWait { ordinary } => write!(
+                out,
+                "ERR a lease over {ordinary} ms must wait for the replicas, which MULTI and scripts cannot: send it on its own, shorten it, or raise dlock.failover-grace-ms"
+            ),
+            Self::Disk(cause) => write!(
+                out,
+                "ERR a restart could lose this lease, as {cause}: make the server's dir writable, with free space"
             ),
             Self::Unconfirmed => write!(
                 out,
-                "NOREPLICAS the replicas have not confirmed the hold (dlock.confirm-timeout-ms)"
+                "NOREPLICAS the replicas or the disk have not confirmed the hold in time"
             ),
             Self::Moved => {
                 write!(out, "TRYAGAIN the lock's slot is moving or has moved to another node")

@@ -18,6 +18,7 @@ pub struct Terms {
     /// `MINHOLD`, or 0.
     pub minimum: Millis,
     pub autorenew: bool,
+    pub idempotent: bool,
 }
 
 impl Terms {
@@ -43,7 +44,6 @@ pub struct Acquire<'a> {
     pub keep: Option<Millis>,
     /// The tokens of holds that the caller keeps until this request ends, in order.
     pub holding: Vec<Token>,
-    pub idempotent: bool,
 }
 
 /// The connection that a request came on, and the state of the server for it.
@@ -146,11 +146,19 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
         if shared { (Mode::Shared, limit.unwrap_or(u64::MAX)) } else { (Mode::Exclusive, 1) };
     Ok(Acquire {
         owner,
-        terms: Terms { mode, limit, weight: weight.unwrap_or(1), lease, cap, minimum, autorenew },
+        terms: Terms {
+            mode,
+            limit,
+            weight: weight.unwrap_or(1),
+            lease,
+            cap,
+            minimum,
+            autorenew,
+            idempotent,
+        },
         wait: wait.or(queue),
         keep,
         holding,
-        idempotent,
     })
 }
 

@@ -36,17 +36,24 @@ pub(crate) enum Job {
     Dismantle,
     /// Sends a reply that was held back, or an error if it is false.
     Answer(PromiseId, bool),
-    /// Gives up on the oldest promise, if its time is up.
-    EndPromise,
-    /// Looks for the old primary's acknowledgement after a hand-over.
-    AskOldPrimary,
+    /// Sends the replies that have all that they waited for.
+    SendKept,
+    /// Gives up on a promise, if its time is up.
+    EndPromise(PromiseId),
+    Pulse,
+    TellPeers,
+    /// Hands the changes to the module's files to the disk.
+    Save,
+    /// Narrows the window of the state file.
+    Review,
     /// Files the latest override, which no eviction has claimed.
     FileOverride,
     ForgetEvictions,
 
     Renew(HoldId),
 
-    Brief,
+    /// Gives a key the long holds that it had before a restart.
+    Restore,
     /// Ends a new hold that nobody was told of.
     Revoke(Token),
     /// Does what had to wait for the outcome of a promise.
@@ -69,6 +76,8 @@ pub(crate) enum Job {
     Locate(LockId),
     /// Scans the keyspace for moved locks.
     Scan,
+    /// Makes sure that a restart would know of a page's holds, which this server did not grant.
+    KeepPage(usize),
 }
 
 impl Job {
@@ -76,10 +85,13 @@ impl Job {
         use Job::*;
         match self {
             DropClient(_) | StepDown | EndWait(_) | EndPlaces(_) | Dismantle | Answer(..)
-            | EndPromise | AskOldPrimary | FileOverride | ForgetEvictions => Priority::Keyless,
+            | SendKept | EndPromise(_) | Pulse | TellPeers | Save | Review | FileOverride
+            | ForgetEvictions => Priority::Keyless,
             Renew(_) => Priority::Renewal,
-            Brief | Revoke(_) | Sequel(_) | Serve(_) | ServeWaiter(_) | ServeAll => Priority::Queue,
-            CheckPage(_) | Expire(_) | Announce(_) | Redate(_) | Locate(_) | Scan => {
+            Restore | Revoke(_) | Sequel(_) | Serve(_) | ServeWaiter(_) | ServeAll => {
+                Priority::Queue
+            }
+            CheckPage(_) | Expire(_) | Announce(_) | Redate(_) | Locate(_) | Scan | KeepPage(_) => {
                 Priority::Routine
             }
         }

@@ -38,19 +38,20 @@ impl Time {
     }
 }
 
-/// One reading of both clocks.
+/// One moment, in both of the ways that the rules need.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     /// Times every lease and wait.
     pub time: Time,
-    /// Microseconds since 1970. It only seeds tokens and dates stored records.
-    pub wall_micros: u64,
+    /// Microseconds since 1970. It only seeds tokens and dates stored records. The wall clock sets
+    /// it when the server starts, and it does not follow that clock's steps.
+    pub date_micros: u64,
 }
 
 impl Now {
-    /// Negative if that wall clock was ahead of ours.
-    pub(crate) fn age_of(self, wall_micros: u64) -> i64 {
+    /// Negative if that date was ahead of ours.
+    pub(crate) fn age_of(self, date_micros: u64) -> i64 {
         const LIMIT: i128 = 1 << 53;
-        (i128::from(self.wall_micros) - i128::from(wall_micros)).clamp(-LIMIT, LIMIT) as i64
+        (i128::from(self.date_micros) - i128::from(date_micros)).clamp(-LIMIT, LIMIT) as i64
     }
 }

@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for (step, line) in (0..).zip(input.split(|&byte| byte == b'\n')) {
         let Some((&[command, subset], line)) = line.split_first_chunk() else { continue };
         let args = line.split(|&byte| byte == b'\t');
-        let now = Now { time: Time(0).plus_ms(step), wall_micros: 1 };
+        let now = Now { time: Time(0).plus_ms(step), date_micros: 1 };
         let chosen: Vec<_> =
             (0..KEYS.len()).filter(|key| (subset % 7 + 1) >> key & 1 == 1).collect();
         let mut keys: Vec<_> =

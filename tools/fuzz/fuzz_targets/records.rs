@@ -6,7 +6,7 @@ use dlock_core::codec::{self, Elapsed};
 use dlock_core::{Effects, Engine, Name, Now, OpenKey, Origin, Time};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let now = Now { time: Time(5_000_000), wall_micros: 1_800_000_000_000_000 };
+    let now = Now { time: Time(5_000_000), date_micros: 1_800_000_000_000_000 };
     let name = Name { db: 0, key: b"key" };
     if let Ok(briefing) = codec::read_briefing(input) {
         assert_eq!(codec::write_briefing(&briefing), input);

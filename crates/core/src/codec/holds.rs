@@ -34,7 +34,7 @@ const MAX_AGE_MICROS: u64 = 1 << 53;
 pub fn write_head(out: &mut Buffer, mode: Mode, now: Now) {
     let mut head = [PLAIN_VERSION; HEAD_BYTES];
     head[1] = if mode == Mode::Shared { SHARED } else { EXCLUSIVE };
-    head[2..].copy_from_slice(&now.wall_micros.to_le_bytes());
+    head[2..].copy_from_slice(&now.date_micros.to_le_bytes());
     out.extend_from_slice(&head);
 }
 

@@ -3,12 +3,10 @@
 //! Records that have been written must open for ever: a change needs a new version, and the
 //! readers for the old ones stay.
 
-mod briefing;
 mod holds;
 mod reader;
 mod writer;
 
-pub use briefing::{read_briefing, write_briefing};
 pub use writer::{Buffer, RecordWriter, ended_record, record_of, records_of};
 
 use crate::{Change, Hold, Mode, Now, Time};

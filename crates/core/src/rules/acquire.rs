@@ -18,12 +18,13 @@ pub enum Acquired {
 impl Transaction<'_, '_> {
     #[inline(always)]
     pub fn acquire(&mut self, request: &Acquire<'_>, caller: Caller) -> Result<Acquired, Refusal> {
-        self.engine.may_promise(request.terms.span())?;
+        self.engine.may_promise(request.terms.span(), caller.can_wait, self.now.time)?;
+        self.restore();
         self.settle_all();
         if self.keys.iter().any(|key| key.lock.is_some())
-            && let Some(token) = self.resend(request, caller)?
+            && let Some(granted) = self.resend(request, caller)?
         {
-            return Ok(Acquired::Granted(token));
+            return Ok(granted);
         }
         if self.engine.evictions.is_over(self.engine.memory_share) {
             return Err(Refusal::TooManyEvictions);
@@ -40,26 +41,31 @@ impl Transaction<'_, '_> {
 
     #[inline(always)]
     fn grant_all(&mut self, request: &Acquire<'_>, caller: Caller) -> Acquired {
-        let token = self.engine.tokens.issue(self.now.wall_micros);
+        let token = self.engine.tokens.issue(self.now.date_micros);
         let renewer = request.terms.autorenew.then(|| self.renewer(caller.client, request.owner));
         for key in self.all_keys() {
             self.grant(key, token, request.owner, &request.terms, renewer);
         }
-        self.granted(token, request.owner, caller)
+        self.granted(token, request, caller)
     }
 
     #[inline]
-    fn granted(&mut self, token: Token, owner: &[u8], caller: Caller) -> Acquired {
-        if caller.can_wait && self.engine.may_hold_grants_back() {
-            self.effects.promise = self.hold_grant_back(token, self.names(), owner);
+    fn granted(&mut self, token: Token, request: &Acquire<'_>, caller: Caller) -> Acquired {
+        let (hold, span) = ((token, request.owner), request.terms.span());
+        if !self.engine.is_covered(span, self.now.time) {
+            self.effects.promise = self.hold_grant_back(hold, self.names(), span, caller.can_wait);
         }
         Acquired::Granted(token)
     }
 
-    /// The token, if the owner holds every key under it and may have it again. `None` if the owner
-    /// holds none of them.
+    /// The grant, if the owner holds every key under one token and may have it again. `None` if
+    /// the request is to be judged as a new one.
     #[inline(never)]
-    fn resend(&mut self, request: &Acquire<'_>, caller: Caller) -> Result<Option<Token>, Refusal> {
+    fn resend(
+        &mut self,
+        request: &Acquire<'_>,
+        caller: Caller,
+    ) -> Result<Option<Acquired>, Refusal> {
         let (mut token, mut held) = (None, 0);
         for key in self.all_keys() {
             if let Some((mode, hold)) = self.own_hold(key, request.owner) {
@@ -67,14 +73,22 @@ impl Transaction<'_, '_> {
                 held += usize::from(*token.get_or_insert(hold.token) == hold.token);
             }
         }
-        if token.is_some() {
-            if !request.idempotent || held < self.keys.len() {
-                return Err(Refusal::Held);
-            }
-            let (claim, terms) = (Claim { owner: request.owner, token }, request.terms);
-            self.prolong(claim, terms.lease, terms.autorenew.then_some(caller.client))?;
+        let Some(token) = token else { return Ok(None) };
+        if !request.terms.idempotent || held < self.keys.len() {
+            return Err(Refusal::Held);
         }
-        Ok(token)
+        // The owner may have released that hold on a predecessor, and be asking anew.
+        if self.now.time < self.engine.grace_ends_at(self.name(0)) {
+            return Ok(None);
+        }
+        if token <= self.engine.grace.unproved_token() {
+            self.own_waiter(0, request.owner)
+                .inspect(|&id| self.engine.dismiss(id, Outcome::Superseded, self.effects));
+            return Ok(Some(self.grant_all(request, caller)));
+        }
+        let claim = Claim { owner: request.owner, token: Some(token) };
+        self.prolong(claim, request.terms.lease, request.terms.autorenew, caller)?;
+        Ok(Some(Acquired::Granted(token)))
     }
 
     fn own_hold(&mut self, key: KeyIndex, owner: &[u8]) -> Option<(Mode, Hold)> {
@@ -159,7 +173,7 @@ impl Transaction<'_, '_> {
     }
 
     fn give_up(&self) -> Result<Acquired, Refusal> {
-        match self.engine.grace.ms_left(self.now.time) {
+        match self.engine.grace_ends_at(self.name(0)).ms_from(self.now.time) {
             0 => Ok(Acquired::Busy),
             left => Err(Refusal::Grace { left }),
         }
@@ -237,7 +251,7 @@ impl Transaction<'_, '_> {
             Some(id) => {
                 self.take_over(id, self.new_waiter(request, caller));
                 let (token, _) = self.grant_waiter(id, caller.client);
-                self.granted(token, request.owner, caller)
+                self.granted(token, request, caller)
             }
             None => self.grant_all(request, caller),
         };

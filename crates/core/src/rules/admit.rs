@@ -96,9 +96,10 @@ impl Transaction<'_, '_> {
         let client = self.engine.waiter(id).listener.as_ref()?.client;
         self.is_ready(id, key).then_some(())?;
         let (token, waiter) = self.grant_waiter(id, client);
-        let promise = match self.engine.may_hold_grants_back() {
-            true => self.hold_grant_back(token, waiter.names.clone(), &waiter.owner),
-            false => None,
+        let span = waiter.terms.span();
+        let promise = match self.engine.is_covered(span, self.now.time) {
+            true => None,
+            false => self.hold_grant_back((token, &waiter.owner), waiter.names.clone(), span, true),
         };
         self.effects.wake(id, *waiter, Outcome::Granted(token));
         self.effects.wakes.last_mut().expect("it has a listener").promise = promise;
@@ -143,10 +144,16 @@ impl Transaction<'_, '_> {
     /// When the grace is over, and the name is no longer withheld after an eviction.
     #[inline]
     fn opens_at(&self, name: Name<'_>) -> Time {
-        if !self.engine.has_quorum() {
+        let engine = &*self.engine;
+        if engine.promises.gate.right_until <= self.now.time {
             return Time::NEVER;
         }
-        self.engine.grace.ends_at().max(self.engine.evictions.withheld_until(name))
+        let opens_at = engine.grace.ends_at().max(engine.evictions.withheld_until(name));
+        if engine.peers.has_closures() {
+            opens_at.max(engine.peers.closed_until(name))
+        } else {
+            opens_at
+        }
     }
 
     /// Whether these terms can be granted now, to someone whom nobody waits ahead of.
@@ -159,6 +166,10 @@ impl Transaction<'_, '_> {
     fn has_room(&self, name: Name<'_>, lock: Option<&Lock>, owner: &[u8], terms: &Terms) -> bool {
         let fits = match lock {
             None => terms.weight <= terms.limit,
+            // A resend that had to wait out a grace.
+            Some(lock) if lock.get(owner).is_some_and(|it| it.is_live(self.now.time)) => {
+                terms.idempotent && lock.mode() == terms.mode
+            }
             Some(lock) => {
                 (lock.mode(), terms.mode) == (Mode::Shared, Mode::Shared)
                     && lock.weight().saturating_add(terms.weight) <= terms.limit
@@ -173,7 +184,7 @@ impl Transaction<'_, '_> {
     pub(super) fn grant_waiter(&mut self, id: WaiterId, client: ClientId) -> (Token, Box<Waiter>) {
         let waiter = self.engine.waiter(id);
         let (names, owner, terms) = (waiter.names.clone(), waiter.owner.clone(), waiter.terms);
-        let token = self.engine.tokens.issue(self.now.wall_micros);
+        let token = self.engine.tokens.issue(self.now.date_micros);
         let keys = names.iter().map(|name| name.get().key);
         let renewer = terms.autorenew.then(|| Renewer::new(client, keys, &owner));
         for name in &names {

@@ -4,7 +4,7 @@ use super::transaction::{KeyIndex, Transaction};
 use crate::ids::HoldId;
 use crate::incident::Subject;
 use crate::limits::MAX_DEPTH;
-use crate::request::{Claim, Reenter, Renew, Terms, forbid};
+use crate::request::{Caller, Claim, Reenter, Renew, Terms, forbid};
 use crate::state::promises::{Sequel, Then};
 use crate::state::watchdog::Renewer;
 use crate::{Cause, Change, ClientId, Event, Hold, Millis, Mode, PromiseId, Refusal, Time, Token};
@@ -23,13 +23,28 @@ impl Transaction<'_, '_> {
         let now = self.now.time;
         let Terms { cap, weight, minimum, .. } = *terms;
         let mut hold = Hold { cap, weight, minimum, ..Hold::new(token, terms.lease, now) };
+        if self.keys[key].lock.is_some() {
+            hold = self.continue_from_earlier(key, owner, hold);
+        }
         if let Some(renewer) = renewer {
             hold = self.watch(key, owner, hold, renewer);
         }
         self.commit(key, Change::Put { mode: terms.mode, owner, hold });
+        if renewer.is_some() {
+            self.keep(key, owner);
+        }
         self.notify(key, Event::Acquired);
         self.engine.stats.grants += 1;
-        self.engine.note_lease(terms.span(), now);
+    }
+
+    /// A resend that gets a new token takes nothing from what its owner was told before.
+    #[inline(never)]
+    fn continue_from_earlier(&mut self, key: KeyIndex, owner: &[u8], new: Hold) -> Hold {
+        let Some(old) = self.lock(key).and_then(|lock| lock.get(owner)) else { return new };
+        self.engine.watchdog.stop_hold(self.name(key), old.token, &mut self.engine.schedule);
+        let minimum = new.minimum.max(old.minimum_ends_at().ms_from(self.now.time));
+        let cap = new.cap.map(|cap| cap.max(old.ends_at.ms_from(self.now.time)));
+        Hold { depth: old.depth, ends_at: new.ends_at.max(old.ends_at), minimum, cap, ..new }
     }
 
     /// For a request that has all the keys of this transaction.
@@ -97,18 +112,18 @@ impl Transaction<'_, '_> {
         &mut self,
         claim: Claim<'_>,
         lease: Millis,
-        autorenew_for: Option<ClientId>,
+        autorenew: bool,
+        caller: Caller,
     ) -> Result<Millis, Refusal> {
         let mut tokens = SmallVec::<[Token; 1]>::new();
         for key in self.all_keys() {
             let hold = self.view(key).hold(claim)?;
-            let lacks_cap = autorenew_for.is_some() && hold.cap.is_none();
+            let lacks_cap = autorenew && hold.cap.is_none();
             forbid(lacks_cap, "AUTORENEW needs a hold that was acquired with MAXHOLD")?;
-            self.engine.may_vouch_for(&hold, self.now.time)?;
+            self.engine.may_vouch_for(self.name(key), &hold, self.now.time)?;
             tokens.push(hold.token);
         }
-        self.promise_lease(tokens, lease);
-        let renewer = autorenew_for.map(|client| self.renewer(client, claim.owner));
+        let renewer = autorenew.then(|| self.renewer(caller.client, claim.owner));
         let mut least_left = Millis::MAX;
         for key in self.all_keys() {
             let mut hold = self.view(key).hold(claim)?.extended(lease, self.now.time);
@@ -116,28 +131,41 @@ impl Transaction<'_, '_> {
                 hold = self.watch(key, claim.owner, hold, renewer);
             }
             self.update(key, claim.owner, hold);
+            if autorenew || !self.engine.is_covered(lease, self.now.time) {
+                self.keep(key, claim.owner);
+            }
             least_left = least_left.min(hold.ms_left(self.now.time));
         }
-        Ok(least_left)
+        Ok(self.promise_time(least_left, tokens, caller))
     }
 
-    fn promise_lease(&mut self, tokens: impl IntoIterator<Item = Token>, lease: Millis) {
-        self.engine.note_lease(lease, self.now.time);
-        if self.engine.confirms() {
-            self.effects.promise = Some(self.engine.promise(tokens, self.now.time));
-        }
+    /// Holds this command's reply back if it must wait. Returns the time that it may tell.
+    fn promise_time(
+        &mut self,
+        left: Millis,
+        tokens: impl IntoIterator<Item = Token>,
+        caller: Caller,
+    ) -> Millis {
+        let (engine, now) = (&mut *self.engine, self.now.time);
+        let (left, needs) = match engine.is_covered(left, now) {
+            true => (left, Default::default()),
+            false => engine.needs_to_tell(left, caller.can_wait, now),
+        };
+        self.effects.promise = engine.promise(needs, tokens, None, now);
+        left
     }
 
     /// Returns the time left.
-    pub fn renew(&mut self, request: &Renew<'_>, client: ClientId) -> Result<Millis, Refusal> {
-        self.engine.may_promise(request.lease)?;
+    pub fn renew(&mut self, request: &Renew<'_>, caller: Caller) -> Result<Millis, Refusal> {
+        self.engine.may_promise(request.lease, caller.can_wait, self.now.time)?;
+        self.restore();
         for key in self.all_keys() {
             if self.view(key).hold(request.claim)?.capped_at().ms_since(self.now.time) == 0 {
                 // To reply 1 would promise more than there is.
                 return Err(Refusal::NotHeldCapped);
             }
         }
-        self.prolong(request.claim, request.lease, request.autorenew.then_some(client))
+        self.prolong(request.claim, request.lease, request.autorenew, caller)
     }
 
     /// The watchdog's renewal.
@@ -148,7 +176,8 @@ impl Transaction<'_, '_> {
         let hold = self.view(0).hold(Claim { owner: &owner, token: Some(id.0) });
         match hold.ok().filter(|hold| is_open && hold.ends_at < hold.capped_at()) {
             Some(hold) => {
-                self.update(0, &owner, hold.lasting(renewer.lease_for(&hold), self.now.time))
+                self.update(0, &owner, hold.lasting(renewer.lease_for(&hold), self.now.time));
+                self.keep(0, &owner);
             }
             None => self.engine.watchdog.stop(id, &mut self.engine.schedule),
         }
@@ -167,20 +196,24 @@ impl Transaction<'_, '_> {
     }
 
     /// Returns the new depth.
-    pub fn reenter(&mut self, request: &Reenter<'_>) -> Result<u32, Refusal> {
-        self.engine.may_promise(request.lease.unwrap_or(0))?;
+    pub fn reenter(&mut self, request: &Reenter<'_>, caller: Caller) -> Result<u32, Refusal> {
+        self.engine.may_promise(request.lease.unwrap_or(0), caller.can_wait, self.now.time)?;
+        self.restore();
         let hold = self.view(0).hold(request.claim)?;
         let lease = request.lease.unwrap_or(hold.lease);
-        self.engine.may_promise(lease)?;
-        self.engine.may_vouch_for(&hold, self.now.time)?;
+        self.engine.may_promise(lease, caller.can_wait, self.now.time)?;
+        self.engine.may_vouch_for(self.name(0), &hold, self.now.time)?;
         let depth = step(hold.depth, hold.depth + 1, request.depth)?;
         if depth > MAX_DEPTH {
             return Err(Refusal::TooDeep);
         }
         // A resend extends the lease too, since its sender counts from when it sent it.
         let hold = hold.extended(lease, self.now.time);
-        self.promise_lease([hold.token], lease);
         self.update(0, request.claim.owner, Hold { depth, ..hold });
+        if !self.engine.is_covered(hold.ms_left(self.now.time), self.now.time) {
+            self.keep(0, request.claim.owner);
+        }
+        self.promise_time(hold.ms_left(self.now.time), [hold.token], caller);
         // With DEPTH, a resend settles it, and may be waiting for the replicas too.
         if request.depth.is_none() {
             self.add_sequel(request.claim.owner, hold.token, Then::Leave { depth });
@@ -189,12 +222,13 @@ impl Transaction<'_, '_> {
     }
 
     /// Makes an exclusive hold shared. Returns the time left.
-    pub fn downgrade(&mut self, claim: Claim<'_>) -> Result<Millis, Refusal> {
-        self.engine.may_promise(0)?;
+    pub fn downgrade(&mut self, claim: Claim<'_>, caller: Caller) -> Result<Millis, Refusal> {
+        self.engine.may_promise(0, caller.can_wait, self.now.time)?;
+        self.restore();
         let hold = self.view(0).hold(claim)?;
-        self.engine.may_vouch_for(&hold, self.now.time)?;
-        self.promise_lease([hold.token], 0);
-        if self.effects.promise.is_some() {
+        self.engine.may_vouch_for(self.name(0), &hold, self.now.time)?;
+        let left = self.promise_time(hold.ms_left(self.now.time), [hold.token], caller);
+        if self.effects.promise.is_some() && caller.can_wait {
             // If the replicas do not confirm the time, the caller must still be the only holder.
             self.update(0, claim.owner, hold);
             self.add_sequel(claim.owner, hold.token, Then::Downgrade);
@@ -202,7 +236,7 @@ impl Transaction<'_, '_> {
             self.commit(0, Change::Put { mode: Mode::Shared, owner: claim.owner, hold });
             self.settle(0);
         }
-        Ok(hold.ms_left(self.now.time))
+        Ok(left)
     }
 
     /// For the promise of this command, if it has made one.

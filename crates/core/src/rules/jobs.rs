@@ -5,7 +5,10 @@ use crate::limits::STEPS_PER_TRANSACTION;
 use crate::name::Names;
 use crate::schedule::{Job, RETRY};
 use crate::state::Blocker;
-use crate::{Effects, Engine, Event, LockId, Name, Outcome, OwnedName, Priority, PromiseId, Time};
+use crate::succession::journal::read_hold;
+use crate::{
+    Effects, Engine, Event, LockId, Name, Now, Outcome, OwnedName, Priority, PromiseId, Time,
+};
 use smallvec::smallvec;
 
 pub enum Step {
@@ -17,10 +20,14 @@ pub enum Step {
     Locate(LockId, OwnedName),
     /// Scan some keys for [`Engine::seen_at`], and then call [`Engine::scanned`].
     Scan,
-    /// Send [`Engine::briefing`] to the replicas.
-    Brief,
-    /// Call [`Engine::check_hand_over`].
-    AskOldPrimary,
+    /// Call [`Engine::pulse`] and [`Engine::ask_peers`].
+    Pulse,
+    /// Send [`Engine::notice`] to the other nodes.
+    TellPeers,
+    /// Give [`Engine::disk_work`] to the disk.
+    Save,
+    /// Send the replies of [`Engine::take_kept`].
+    SendKept,
     /// Send the reply that was held back, or if it is false, say that it was not confirmed.
     Answer(PromiseId, bool),
 }
@@ -51,10 +58,10 @@ impl Engine {
     pub fn next_step(
         &mut self,
         priority: Priority,
-        now: Time,
+        now: Now,
         effects: &mut Effects,
     ) -> Option<Step> {
-        let job = self.schedule.pop_due(priority, now)?;
+        let job = self.schedule.pop_due(priority, now.time)?;
         let name_of = |id| self.table.get(id).map(|lock| OwnedName::from(lock.name()));
         let names = match &job {
             Job::Renew(id) => self.watchdog.get(*id).map(|watch| smallvec![watch.name.clone()]),
@@ -78,19 +85,14 @@ impl Engine {
             Job::Sequel(id) => self.promises.sequels.get(id).map(|sequel| sequel.names.clone()),
             &Job::Answer(id, is_confirmed) => return Some(Step::Answer(id, is_confirmed)),
             Job::Scan => return Some(Step::Scan),
-            Job::Brief => {
-                self.group.briefing_due = Time::NEVER;
-                return Some(Step::Brief);
-            }
-            Job::AskOldPrimary => return Some(Step::AskOldPrimary),
-            Job::StepDown if self.has_promises() => {
-                self.schedule.add_at_once(Job::StepDown);
-                return self.end_overdue_promise(now).map(|id| Step::Answer(id, false));
-            }
-            Job::EndPromise => {
-                let overdue = self.end_overdue_promise(now);
-                return Some(overdue.map_or(Step::Done, |id| Step::Answer(id, false)));
-            }
+            Job::Pulse => return Some(Step::Pulse),
+            Job::TellPeers => return Some(Step::TellPeers),
+            Job::Save => return Some(Step::Save),
+            Job::SendKept => return Some(Step::SendKept),
+            Job::Restore => self.journal.unrestored.name_after(None).map(|name| {
+                self.schedule.add(now.time, Job::Restore);
+                smallvec![name]
+            }),
             _ => {
                 self.do_without_keys(&job, now, effects);
                 None
@@ -99,8 +101,12 @@ impl Engine {
         Some(names.map_or(Step::Done, |names| Step::Open(Task { job, names })))
     }
 
-    fn do_without_keys(&mut self, job: &Job, now: Time, effects: &mut Effects) {
+    fn do_without_keys(&mut self, job: &Job, moment: Now, effects: &mut Effects) {
+        let now = moment.time;
         match *job {
+            Job::EndPromise(id) => self.end_overdue_promise(id, now),
+            Job::Review => self.review(now),
+            Job::KeepPage(page) => self.keep_page(page, moment),
             Job::DropClient(client) => self.client_closed(client, now),
             Job::StepDown => self.step_down(effects),
             Job::EndWait(id) => drop(self.end_if_overdue(id, now, effects)),
@@ -142,16 +148,22 @@ impl Engine {
         task: &Task,
         key: usize,
         obstacle: Obstacle,
-        now: Time,
+        moment: Now,
         effects: &mut Effects,
     ) {
-        let name = task.names[key].get();
+        let (name, now) = (task.names[key].get(), moment.time);
         match (&task.job, obstacle) {
             (&Job::Renew(id), _) => self.watchdog.stop(id, &mut self.schedule),
             (&Job::Revoke(token), _) => drop(self.take_untold(token)),
             (&Job::Sequel(id), _) => drop(self.finish_sequel(id, false)),
             (&(Job::Expire(id) | Job::Redate(id)), Obstacle::OtherType) => self.not_found(id),
             _ => {}
+        }
+        // The holds of the last run cannot go there, but their holders may still believe in them.
+        if let Some(records) = self.journal.unrestored.remove(name) {
+            let ends = records.values().filter_map(|it| read_hold(&it.1, moment).ok());
+            let until = ends.map(|it| it.2.frees_at()).fold(now, Time::max);
+            self.evictions.add(name, until, &mut self.schedule);
         }
         let outcome = match obstacle {
             Obstacle::OtherType => {
@@ -162,7 +174,11 @@ impl Engine {
             }
             Obstacle::Elsewhere => {
                 // A migration looks like DEL, but the lock is not free.
-                self.overrides.take(name);
+                if self.overrides.take(name).is_some() {
+                    self.journal.delete(name);
+                    self.schedule_disk();
+                    self.holds_moved(now);
+                }
                 self.take_override(name, now);
                 Outcome::Moved
             }
@@ -185,6 +201,7 @@ impl Engine {
 
 impl Transaction<'_, '_> {
     pub fn perform(&mut self, task: &Task) {
+        self.restore();
         match task.job {
             Job::Expire(id) | Job::Redate(id) if self.keys[0].lock != Some(id) => {
                 self.engine.not_found(id);

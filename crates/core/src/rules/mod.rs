@@ -1,16 +1,15 @@
 //! The rules: all that decides who holds a lock.
 
+mod acknowledge;
 mod acquire;
 mod admit;
-mod briefing;
 mod check;
-mod confirm;
 mod deadlock;
 mod doctor;
-mod failover;
 mod holds;
 mod jobs;
 mod overrides;
+mod promise;
 mod release;
 mod replay;
 mod transaction;
@@ -20,7 +19,6 @@ mod waits;
 pub use acquire::Acquired;
 pub use check::Checked;
 pub use doctor::ServerFacts;
-pub use failover::KeptGrace;
 pub use jobs::{Obstacle, Step, Task};
 pub use replay::Origin;
 pub use transaction::Transaction;

@@ -20,9 +20,9 @@ impl Engine {
         if on_primary {
             self.overrides.add(name, lock, self.queues.places_for(name), &mut self.schedule);
             self.serve_no_later_than(name, Time::AT_ONCE);
-            self.brief_soon();
-        } else if self.group.predecessor.is_some() {
-            // The stream shows an eviction as DEL. The next briefing says which it was.
+            self.tell_successors();
+        } else if self.heir.predecessor.is_some() {
+            // The stream shows an eviction as DEL. The next heartbeat says which it was.
             self.evictions.add(name, lock.last_end(), &mut self.schedule);
         }
     }
@@ -31,6 +31,7 @@ impl Engine {
     pub fn freed(&mut self, id: LockId) {
         // A RESTORE that fails leaves the lock that it was to replace, which may have its tokens.
         let is_copy = self.moved.mark_dated(id, &mut self.schedule);
+        self.journal.marked.remove(&id);
         match self.remove_lock(id) {
             Some(lock) if lock.hold_count() > HOLDS_FREED_AT_ONCE => {
                 self.ruins.push((lock, is_copy));
@@ -67,7 +68,12 @@ impl Engine {
             self.stats.overrides += 1;
             let cause = Cause::Evicted { holders: lock.holders };
             self.log.add(lock.subject(name), now.ms_since(lock.granted_at), cause, now);
+            let is_first = self.evictions.is_empty();
             self.evictions.add(name, lock.leases_end, &mut self.schedule);
+            if is_first && self.has_synced_aof {
+                // The AOF no longer has every hold.
+                self.save_state();
+            }
         }
     }
 
@@ -84,13 +90,15 @@ impl Engine {
         let overridden = self.overrides.take(name);
         if let Some(lock) = &overridden {
             self.stats.overrides += 1;
+            self.journal.delete(name);
+            self.schedule_disk();
             let cause = Cause::Removed { holders: lock.holders };
             self.log.add(lock.subject(name), now.ms_since(lock.granted_at), cause, now);
             lock.places.iter().for_each(|it| self.end_places(it.clone(), now));
         }
         let eviction_is_over = self.evictions.take_ended(name, now, &mut self.schedule);
         if eviction_is_over {
-            self.brief_soon();
+            self.tell_successors();
         }
         overridden.is_some() || eviction_is_over
     }
@@ -100,7 +108,7 @@ impl Engine {
         self.end_places(self.queues.places_in(db), now);
         self.evictions.clear(db, &mut self.schedule);
         self.serve_all();
-        self.brief_soon();
+        self.tell_successors();
     }
 
     /// Looks at every queue, as after `SWAPDB` or a slot's move, when keys come and go unreported.
@@ -122,6 +130,10 @@ impl Engine {
 
     #[cold]
     fn found_at(&mut self, id: LockId, name: Name<'_>) {
+        if let Some(lock) = self.table.get(id).filter(|_| self.journal.marked.remove(&id)) {
+            lock.holds().for_each(|(owner, hold)| self.journal.end(lock.name(), owner, hold.token));
+            self.moved.mark_undated(id, &mut self.schedule);
+        }
         self.table.rename(id, name, &mut self.schedule);
         self.serve_no_later_than(name, Time::AT_ONCE);
     }

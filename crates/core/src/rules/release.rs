@@ -26,6 +26,7 @@ impl Transaction<'_, '_> {
     /// Returns the depth left.
     #[inline]
     pub fn release(&mut self, request: &Release<'_>) -> Result<u32, Refusal> {
+        self.restore();
         let (key, owner) = (0, request.claim.owner);
         let hold = match self.view(key).hold(request.claim) {
             Ok(hold) => hold,
@@ -35,7 +36,7 @@ impl Transaction<'_, '_> {
         let depth = step(hold.depth, hold.depth - 1, request.depth)?;
         if depth == 0 && hold.minimum == 0 && self.is_settled(key) {
             self.announce_override(key);
-            if request.prefers_record {
+            if request.prefers_record || self.keys[key].has_changed() {
                 self.commit(key, Change::End { owner });
             } else {
                 // Nothing else will change, so the command says all that there is to say.
@@ -53,6 +54,7 @@ impl Transaction<'_, '_> {
 
     /// Releases whichever of the keys the owner holds. Returns the depth left on each.
     pub fn release_all(&mut self, request: &Release<'_>) -> Result<Vec<Option<u32>>, Refusal> {
+        self.restore();
         let plan = |key| {
             let hold = self.view(key).hold(request.claim).ok();
             hold.map(|hold| Ok((hold, step(hold.depth, hold.depth - 1, request.depth)?)))

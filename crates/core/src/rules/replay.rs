@@ -32,7 +32,7 @@ impl Engine {
             return Err(Damage::Invalid("kind"));
         };
         let highest = holds.iter().map(|(_, hold)| hold.token).max().unwrap_or(0);
-        if origin == Origin::Client && highest > self.tokens.ceiling(now.wall_micros) {
+        if origin == Origin::Client && highest > self.tokens.ceiling(now.date_micros) {
             return Err(Damage::Invalid("token, more than a year ahead of the clock"));
         }
         let elapsed = if origin == Origin::Rdb { age_micros } else { 0 };
@@ -43,9 +43,9 @@ impl Engine {
         if lock.hold_count() != holds.len() {
             return Err(Damage::Invalid("owner, which holds twice"));
         }
-        self.tokens.observe(highest);
+        self.catch_up_with(highest, now);
         if origin == Origin::Replication {
-            self.group.lag.note(age_micros, lock.last_end(), now.time);
+            self.heir.lag.note(age_micros, lock.last_end(), now.time);
         }
         let id = self.table.insert(lock, &mut self.schedule);
         if matches!(origin, Origin::Client | Origin::Aof) {
@@ -81,12 +81,18 @@ impl Transaction<'_, '_> {
                 {
                     let last_end =
                         holds.iter().fold(Time::AT_ONCE, |end, it| end.max(it.1.ends_at));
-                    self.engine.group.lag.note(*age_micros, last_end, self.now.time);
+                    self.engine.heir.lag.note(*age_micros, last_end, self.now.time);
                 }
                 for change in record.into_changes(elapsed, self.now.time) {
                     let is_shared = matches!(change, Change::Put { mode: Mode::Shared, .. });
                     if !(is_shared && self.is_unreadable(key)) {
                         self.apply(key, change);
+                    }
+                    // A slot is being imported.
+                    if let (Change::Put { owner, .. }, Elapsed::Nothing, true) =
+                        (change, elapsed, self.engine.is_primary)
+                    {
+                        self.keep(key, owner);
                     }
                 }
                 Ok(())
@@ -123,6 +129,7 @@ impl Transaction<'_, '_> {
             for (owner, hold) in lock.holds() {
                 self.keys[0].record.push(Change::Put { mode: lock.mode(), owner, hold }, self.now);
             }
+            self.engine.keep_lock(id, self.now);
         }
     }
 }

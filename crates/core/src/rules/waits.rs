@@ -43,7 +43,7 @@ impl Engine {
         waiter
     }
 
-    pub(super) fn dismiss(&mut self, id: WaiterId, outcome: Outcome, effects: &mut Effects) {
+    pub(crate) fn dismiss(&mut self, id: WaiterId, outcome: Outcome, effects: &mut Effects) {
         let waiter = self.remove_waiter(id);
         effects.wake(id, *waiter, outcome);
     }

@@ -17,7 +17,7 @@ pub struct Log {
 
 impl Log {
     pub(crate) fn new(max_len: u64) -> Self {
-        let clock = Now { time: Time(0), wall_micros: 0 };
+        let clock = Now { time: Time(0), date_micros: 0 };
         let (entries, by_hold) = Default::default();
         Self { entries, by_hold, max_len: max_len as usize, next_id: 0, clock }
     }
@@ -64,7 +64,7 @@ impl Log {
         }
         let old = if self.entries.len() < self.max_len { None } else { self.pop_oldest() };
         let elapsed = now.0.saturating_sub(self.clock.time.0);
-        let unix_ms = self.clock.wall_micros.saturating_add_signed(elapsed) / 1_000;
+        let unix_ms = self.clock.date_micros.saturating_add_signed(elapsed) / 1_000;
         self.entries.push_front(Incident::new((self.next_id, unix_ms), subject, ms, cause, old));
         self.next_id += 1;
     }

@@ -1,11 +1,8 @@
 //! All that one server knows of its locks. It is data, and decides nothing: `rules` does.
 
 mod evictions;
-pub(crate) mod grace;
-pub(crate) mod group;
 mod lock;
 mod log;
-mod longest_lease;
 mod moved;
 mod overrides;
 pub(crate) mod promises;
@@ -16,15 +13,16 @@ mod table;
 mod tokens;
 pub(crate) mod watchdog;
 
-pub use grace::GraceCause;
 pub use lock::Lock;
 pub use log::Log;
 pub(crate) use queues::Blocker;
 pub use queues::Waiter;
 pub use stats::{Histogram, Stats};
+pub(crate) use tokens::Tokens;
 
 use crate::limits::MAX_DURATION;
 use crate::schedule::Schedule;
+use crate::succession::{Data, Rhythm, grace, heir, journal, members, peers, sentinels, window};
 use crate::{ClientId, Events, LockId, Millis, Priority, Time};
 use std::collections::BTreeSet;
 
@@ -60,6 +58,28 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    pub(crate) const LONGEST_TERM: Millis = 10_000;
+
+    pub(crate) fn protects(&self) -> bool {
+        self.failover_grace > 0
+    }
+
+    /// The longest lease that a grace waits out. The grace's last third is for the old primary to stop in.
+    pub fn ordinary(&self) -> Millis {
+        if self.protects() { self.failover_grace * 2 / 3 } else { Millis::MAX }
+    }
+
+    /// For how long a primary goes on promising with no word from a member. It leaves a third of
+    /// that last third to spare.
+    pub(crate) fn term(&self) -> Millis {
+        match self.failover_grace * 2 / 9 {
+            _ if !self.protects() => Self::LONGEST_TERM,
+            term => term.min(Self::LONGEST_TERM),
+        }
+    }
+}
+
 /// Whose waiters and watches are being removed, a few at a time. Those that are left count as gone.
 #[derive(Default)]
 pub(crate) struct Departures {
@@ -72,7 +92,6 @@ pub struct Engine {
     pub(crate) settings: Settings,
     pub(crate) stats: Stats,
     pub log: Log,
-    pub(crate) recent_lease: longest_lease::LongestLease,
     pub(crate) schedule: Schedule,
     pub(crate) table: table::Table,
     pub(crate) tokens: tokens::Tokens,
@@ -81,7 +100,17 @@ pub struct Engine {
     pub(crate) watchdog: watchdog::Watchdog,
     pub(crate) departures: Departures,
     pub(crate) grace: grace::Grace,
-    pub(crate) group: group::Group,
+    pub(crate) is_primary: bool,
+    pub(crate) heir: heir::Heir,
+    pub(crate) members: members::Members,
+    pub(crate) rhythm: Rhythm,
+    pub(crate) sentinels: sentinels::Sentinels,
+    pub(crate) peers: peers::Peers,
+    pub(crate) window: window::Window,
+    pub(crate) journal: journal::Journal,
+    pub(crate) has_synced_aof: bool,
+    /// What the state file said of the data that the server is about to load.
+    pub(crate) expected_data: Data,
     pub(crate) promises: promises::Promises,
     pub(crate) overrides: overrides::Overrides,
     pub(crate) evictions: evictions::Evictions,
@@ -98,7 +127,6 @@ impl Engine {
             settings: Default::default(),
             stats: Default::default(),
             log: Log::new(Settings::default().log_max_len),
-            recent_lease: Default::default(),
             schedule: Default::default(),
             table: Default::default(),
             tokens: Default::default(),
@@ -107,7 +135,16 @@ impl Engine {
             watchdog: Default::default(),
             departures: Default::default(),
             grace: grace::Grace::new(Some(started_at)),
-            group: Default::default(),
+            is_primary: true,
+            heir: Default::default(),
+            members: Default::default(),
+            rhythm: Default::default(),
+            sentinels: Default::default(),
+            peers: Default::default(),
+            window: Default::default(),
+            journal: Default::default(),
+            has_synced_aof: false,
+            expected_data: Data::Unsynced,
             promises: Default::default(),
             overrides: Default::default(),
             evictions: Default::default(),
@@ -115,6 +152,19 @@ impl Engine {
             ruins: Vec::new(),
             memory_share: usize::MAX,
         }
+    }
+
+    /// Call it before [`Self::resume`].
+    pub fn start_as(&mut self, is_primary: bool, is_cluster: bool) {
+        (self.is_primary, self.peers.is_cluster) = (is_primary, is_cluster);
+    }
+
+    pub fn member_count(&self) -> usize {
+        self.members.count()
+    }
+
+    pub fn sentinel_count(&self) -> u32 {
+        self.sentinels.count()
     }
 
     pub fn lock(&self, id: LockId) -> Option<&Lock> {

@@ -15,8 +15,6 @@ pub struct Stats {
     /// Replies that waited for replicas, and were confirmed.
     pub confirmations: u64,
     pub confirmation_timeouts: u64,
-    /// Grants and renewals that neither a grace nor a confirmation covers in a failover.
-    pub unprotected_leases: u64,
     /// How often a key was examined for a waiter that has several. Tests keep this in bounds.
     pub looks: u64,
     /// The waits that ended in a grant or a time-out.

@@ -134,6 +134,11 @@ impl Table {
         self.edit(id, schedule, |lock| lock.age_by(micros));
     }
 
+    /// Every id that a page can have. `None` past the last page.
+    pub fn ids_in(&self, page: usize) -> Option<impl Iterator<Item = LockId> + use<>> {
+        (page < self.pages.len()).then(|| (page * PAGE_SLOTS..(page + 1) * PAGE_SLOTS).map(LockId))
+    }
+
     /// Schedules the page's locks that have a lease which has run out. Such a lock comes up again
     /// until the hold is removed, ever less often, as it may belong to another node for long.
     pub fn check_page(&mut self, index: usize, now: Time, schedule: &mut Schedule) {

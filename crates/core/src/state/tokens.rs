@@ -1,4 +1,5 @@
-//! Fencing tokens.
+//! Fencing tokens. They come from a clock of their own, which never goes back: it is the server's
+//! date, plus a lead that grows when a predecessor proves to have been ahead.
 
 use crate::Token;
 use crate::limits::{MAX_DURATION, MAX_TOKEN};
@@ -7,25 +8,44 @@ use crate::limits::{MAX_DURATION, MAX_TOKEN};
 #[derive(Default)]
 pub struct Tokens {
     highest: Token,
+    lead_micros: u64,
+    /// The lead that the state file has.
+    saved_lead_micros: u64,
 }
 
 impl Tokens {
-    pub fn issue(&mut self, wall_micros: u64) -> Token {
-        self.highest = wall_micros.max(self.highest + 1).min(MAX_TOKEN);
+    /// A restart adds this to the saved clock, for what the file does not know.
+    pub const UNSAVED_MICROS: u64 = 1_000_000;
+
+    #[inline]
+    pub fn issue(&mut self, date_micros: u64) -> Token {
+        self.highest = (date_micros + self.lead_micros).max(self.highest + 1).min(MAX_TOKEN);
         self.highest
     }
 
+    #[inline]
     pub fn observe(&mut self, token: Token) {
         self.highest = self.highest.max(token);
     }
 
-    /// How far tokens have run ahead of the wall clock.
-    pub fn lead_micros(&self, wall_micros: u64) -> u64 {
-        self.highest.saturating_sub(wall_micros)
+    /// No token so far is higher.
+    pub fn clock(&self, date_micros: u64) -> Token {
+        (date_micros + self.lead_micros).max(self.highest)
+    }
+
+    /// Sets the clock forward to this token. Says whether the state file must hear of it.
+    pub fn catch_up(&mut self, token: Token, date_micros: u64) -> bool {
+        self.observe(token.min(MAX_TOKEN));
+        self.lead_micros = self.clock(date_micros) - date_micros;
+        let has_leapt = self.lead_micros > self.saved_lead_micros + Self::UNSAVED_MICROS / 2;
+        if has_leapt {
+            self.saved_lead_micros = self.lead_micros;
+        }
+        has_leapt
     }
 
     /// The highest token to accept from a client, who could otherwise use up the range.
-    pub fn ceiling(&self, wall_micros: u64) -> Token {
-        self.highest.max(wall_micros.saturating_add(MAX_DURATION * 1_000))
+    pub fn ceiling(&self, date_micros: u64) -> Token {
+        self.highest.max(date_micros.saturating_add(MAX_DURATION * 1_000))
     }
 }

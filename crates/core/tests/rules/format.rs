@@ -97,7 +97,7 @@ fn the_largest_values_survive_storage_and_memory() {
 fn only_a_restart_counts_the_wall_clock_and_it_never_adds_time() {
     let left = |wall_ms: i64, elapsed| {
         let now =
-            Now { time: Time(0), wall_micros: EPOCH_MICROS.saturating_add_signed(wall_ms * 1_000) };
+            Now { time: Time(0), date_micros: EPOCH_MICROS.saturating_add_signed(wall_ms * 1_000) };
         let changes = read_changes(VERSION_1, now, elapsed).unwrap();
         let [Change::Put { hold, .. }] = changes[..] else { panic!("no hold") };
         hold.ms_left(now.time)
@@ -155,7 +155,7 @@ fn values_out_of_range_are_refused() {
 #[test]
 fn only_a_client_is_refused_a_token_from_far_ahead() {
     let ahead = |ms| {
-        record(Mode::Exclusive, &[(b"me", Hold { token: at(2_000 + ms).wall_micros, ..HOLD })])
+        record(Mode::Exclusive, &[(b"me", Hold { token: at(2_000 + ms).date_micros, ..HOLD })])
     };
     assert_eq!(load(&ahead(MAX_DURATION), Origin::Client), Ok(()));
     assert!(load(&ahead(MAX_DURATION + 1), Origin::Client).is_err());

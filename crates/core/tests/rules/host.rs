@@ -11,7 +11,7 @@ pub fn name(key: &str) -> Name<'_> {
 }
 
 pub fn at(ms: u64) -> Now {
-    Now { time: Time(0).plus_ms(ms), wall_micros: EPOCH_MICROS + ms * 1_000 }
+    Now { time: Time(0).plus_ms(ms), date_micros: EPOCH_MICROS + ms * 1_000 }
 }
 
 pub fn text(bytes: &[u8]) -> String {
