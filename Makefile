@@ -92,8 +92,8 @@ simulate: ## Simulate a group of three through FAILOVERS failovers
 	DLOCK_FAILOVERS=$(FAILOVERS) $(CARGO) test --release --locked -p dlock-core group:: -- --nocapture
 
 FUZZ_SECONDS ?= 600
-fuzz: ## Fuzz both parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)
-	@set -e; for target in arguments records; do \
+fuzz: ## Fuzz the parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)
+	@set -e; for target in arguments records testaments; do \
 	  $(CARGO) +nightly fuzz run --fuzz-dir tools/fuzz $$target -- -dict=tools/fuzz/words.dict -max_total_time=$(FUZZ_SECONDS); \
 	done
 

@@ -8,10 +8,6 @@ use dlock_core::{Effects, Engine, Name, Now, OpenKey, Origin, Time};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let now = Now { time: Time(5_000_000), date_micros: 1_800_000_000_000_000 };
     let name = Name { db: 0, key: b"key" };
-    if let Ok(briefing) = codec::read_briefing(input) {
-        assert_eq!(codec::write_briefing(&briefing), input);
-        Engine::new(Time(0)).briefed(Some(briefing), now);
-    }
     // The trailer is added too, so that the fuzzer need not find it for every length.
     for record in [input, &[input, b"\xd1LCK"].concat()] {
         for origin in [Origin::Rdb, Origin::Aof, Origin::Replication, Origin::Client] {

@@ -4,7 +4,7 @@ use crate::host::{Command, Host, name};
 use dlock_core::Refusal::{NotHeldFree, NotHeldKept, NotHeldTaken};
 use dlock_core::limits::{MAX_KEYS, STEPS_PER_TRANSACTION};
 use dlock_core::request::Claim;
-use dlock_core::{Event, Origin, Time};
+use dlock_core::{Event, Origin};
 
 #[test]
 fn a_resend_gets_its_token_only_if_one_hold_has_all_its_keys() {
@@ -128,5 +128,5 @@ fn a_renamed_lock_is_found_by_a_scan_and_ends_on_time() {
     host.expect("1000");
     assert_eq!(host.events["new"], [Event::Expired, Event::Free]);
     host.expect("5000");
-    assert_eq!(host.next_due(), Time::NEVER);
+    assert!(host.comes_to_rest());
 }

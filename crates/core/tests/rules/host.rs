@@ -1,6 +1,7 @@
-//! Keeps keys and a clock for an engine, as the module's server layer does.
+//! Keeps keys and a clock for an engine, as the module's server layer does. Its disk takes no time.
 
 use dlock_core::codec::{self, Elapsed};
+use dlock_core::succession::{Reading, StreamPosition};
 use dlock_core::*;
 use std::collections::BTreeMap;
 
@@ -26,8 +27,6 @@ pub enum Command {
     Del(String),
     Rename(String, String),
     Restore(String, Vec<u8>),
-    Brief(Vec<u8>),
-    AskForAcks,
 }
 
 pub struct Host {
@@ -43,13 +42,8 @@ pub struct Host {
     /// What it has sent as a primary, unless `replica` took it.
     pub stream: Vec<Command>,
     pub replicated_bytes: usize,
-    pub history: History,
-    /// Its replicas, and what they have acknowledged.
-    pub followers: Vec<Replica>,
     /// What the latest command's reply waits for.
     pub promise: Option<PromiseId>,
-    /// Grants to waiters that wait for replicas, each with the key and the owner.
-    pub promised_wakes: Vec<(PromiseId, String, String)>,
     /// The replies that were held back and that the timer has let go, and whether each is a success.
     pub answers: Vec<(PromiseId, bool)>,
     /// The jobs that it has done and the keys that it has opened.
@@ -72,10 +66,7 @@ impl Host {
             wakes: Vec::new(),
             stream: Vec::new(),
             replicated_bytes: 0,
-            history: [0; 40],
-            followers: Vec::new(),
             promise: None,
-            promised_wakes: Vec::new(),
             answers: Vec::new(),
             work: 0,
             latest_waiter: None,
@@ -84,7 +75,13 @@ impl Host {
     }
 
     pub fn replica() -> Self {
-        Self { is_primary: false, ..Self::new() }
+        let mut host = Self { is_primary: false, ..Self::new() };
+        host.engine.start_as(false, false);
+        host
+    }
+
+    pub fn configure(&mut self, settings: Settings) {
+        self.engine.configure(settings, self.now().time);
     }
 
     pub fn now(&self) -> Now {
@@ -103,8 +100,9 @@ impl Host {
             "CHECK" => {
                 let (id, claim) = (self.keys.get(keys[0]).copied(), request::claim(args).unwrap());
                 self.engine.check(name(keys[0]), id, claim, true, self.now()).map(|checked| {
-                    self.promise = checked.promise.as_ref().map(|it| it.0);
-                    if let Some((_, record)) = checked.promise {
+                    self.promise = checked.promise;
+                    self.sync_disk();
+                    if let Some(record) = checked.record {
                         self.send(Command::Apply(vec![(keys[0].into(), record.to_vec())]));
                     }
                     checked.left.to_string()
@@ -120,14 +118,18 @@ impl Host {
                         Acquired::Waiting(_) => "waiting".into(),
                     })
                 }
-                "REENTER" => it.reenter(&request::reenter(args)?).map(|depth| depth.to_string()),
-                "RENEW" => it.renew(&request::renew(args)?, client).map(|left| left.to_string()),
+                "REENTER" => {
+                    it.reenter(&request::reenter(args)?, caller).map(|depth| depth.to_string())
+                }
+                "RENEW" => it.renew(&request::renew(args)?, caller).map(|left| left.to_string()),
                 "RELEASE" => it.release(&request::release(args)?).map(|depth| depth.to_string()),
                 "MRELEASE" => it.release_all(&request::release(args)?).map(|depths| {
                     let held = keys.iter().zip(depths).filter(|it| it.1.is_some());
                     held.map(|it| *it.0).collect()
                 }),
-                "DOWNGRADE" => it.downgrade(request::claim(args)?).map(|left| left.to_string()),
+                "DOWNGRADE" => {
+                    it.downgrade(request::claim(args)?, caller).map(|left| left.to_string())
+                }
                 _ => Ok(it.cancel(request::cancel(args)?).to_string()),
             }),
         };
@@ -174,8 +176,24 @@ impl Host {
             self.send(Command::Apply(records));
         }
         self.promise = effects.promise;
+        self.sync_disk();
         self.announce(names, effects);
         result
+    }
+
+    /// Writes the module's files, and lets go of the replies that waited only for them.
+    fn sync_disk(&mut self) {
+        let now = self.now();
+        let clocks = Reading { boot_id: b"boot", time: now.time, wall_micros: now.date_micros };
+        let work = self.engine.disk_work(None, clocks, now);
+        if let Some((version, _)) = work.state {
+            self.engine.state_synced(Ok(version), now.time);
+        }
+        if let Some((batch, ..)) = work.journal {
+            self.engine.journal_synced(Ok(batch));
+        }
+        let kept = self.engine.take_kept();
+        self.promise.take_if(|promise| kept.contains(promise));
     }
 
     fn announce(&mut self, names: &[&str], effects: Effects) {
@@ -185,10 +203,7 @@ impl Host {
         for wake in effects.wakes {
             self.latest_waiter = Some(wake.waiter);
             let (key, owner) = (text(wake.names[0].get().key), text(&wake.owner));
-            match wake.promise {
-                Some(promise) => self.promised_wakes.push((promise, key, owner)),
-                None => self.wakes.push((key, owner, wake.outcome)),
-            }
+            self.wakes.push((key, owner, wake.outcome));
         }
     }
 
@@ -215,10 +230,6 @@ impl Host {
             Command::Release { key, owner } => {
                 return self.write(&[key], owner, |it| it.replay_release(owner.as_bytes()));
             }
-            Command::Brief(record) => {
-                self.engine.briefed(codec::read_briefing(record).ok(), self.now())
-            }
-            Command::AskForAcks => {}
             Command::Del(key) => self.drop_key(key),
             Command::Rename(from, to) => {
                 self.drop_key(to);
@@ -250,14 +261,19 @@ impl Host {
         }
     }
 
-    /// Becomes the primary, with no briefing and so with a full grace.
+    /// Becomes the primary, with a full grace.
     pub fn promote(&mut self) {
         self.is_primary = true;
-        self.engine.promoted(
-            StreamPosition { history: self.history, offset: 0 },
-            0,
-            self.now().time,
-        );
+        self.engine.promoted(self.position(), self.now());
+    }
+
+    pub fn demote(&mut self) {
+        self.is_primary = false;
+        self.engine.demoted(self.position(), self.now().time);
+    }
+
+    fn position(&self) -> StreamPosition {
+        StreamPosition { history: [0; 40], offset: 0 }
     }
 
     pub fn dump(&self, key: &str) -> Option<Vec<u8>> {
@@ -276,10 +292,12 @@ impl Host {
 
     /// Does one job, if any is due.
     pub fn step(&mut self) -> bool {
-        let (now, mut effects) = (self.now().time, Effects::default());
+        let (moment, mut effects) = (self.now(), Effects::default());
+        let now = moment.time;
         let allowed = if self.is_primary && !self.is_paused { Priority::ALL.len() } else { 1 };
         let mut priorities = Priority::ALL.into_iter().take(allowed);
-        match priorities.find_map(|priority| self.engine.next_step(priority, now, &mut effects)) {
+        match priorities.find_map(|priority| self.engine.next_step(priority, moment, &mut effects))
+        {
             None => return false,
             Some(Step::Done) => self.announce(&[], effects),
             Some(Step::Open(task)) => {
@@ -293,15 +311,9 @@ impl Host {
                 }
                 self.engine.located(missing, now);
             }
-            Some(Step::Brief) => {
-                let briefing = self.engine.briefing(self.history, self.now());
-                self.send(Command::Brief(codec::write_briefing(&briefing)));
-            }
-            Some(Step::AskOldPrimary) => {
-                if self.engine.check_hand_over(&self.followers, now) {
-                    self.send(Command::AskForAcks);
-                }
-            }
+            Some(Step::Save | Step::SendKept) => self.sync_disk(),
+            // Its replica, if it has one, is not on the server's list.
+            Some(Step::Pulse | Step::TellPeers) => {}
             Some(Step::Answer(promise, is_confirmed)) => self.answers.push((promise, is_confirmed)),
             Some(Step::Scan) => {
                 self.keys.iter().for_each(|(key, &id)| self.engine.seen_at(id, name(key)));

@@ -2,7 +2,6 @@
 
 mod deadlocks;
 mod format;
-mod group;
 mod holds;
 mod host;
 mod incidents;

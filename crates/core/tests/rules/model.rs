@@ -24,6 +24,8 @@ pub struct Holder {
     lease: u64,
     never_past: Option<u64>,
     renewed_for: Option<u64>,
+    /// It is from before a promotion, so its owner may have released it unseen.
+    is_unproved: bool,
 }
 
 impl Holder {
@@ -52,9 +54,7 @@ impl Holder {
 #[derive(Debug, Default)]
 pub struct Model {
     pub now: u64,
-    pub grace_ends: u64,
-    /// A hold that ends before this is not vouched for in the grace.
-    pub doubtful_before: u64,
+    grace_ends: u64,
     pub holders: Vec<Holder>,
     /// Each with its deadline.
     pub queue: Vec<(Request, u64)>,
@@ -66,10 +66,19 @@ pub struct Model {
 
 impl Model {
     fn fits(&self, request: &Request) -> bool {
-        self.now >= self.grace_ends
-            && self.free_at.is_none()
-            && self.holders.iter().all(|holder| holder.shared && request.shared)
-            && request.limit.is_none_or(|limit| self.holders.len() < limit)
+        let has_room = match self.live(&request.owner) {
+            Some(own) => request.idempotent && self.holders[own].shared == request.shared,
+            None => {
+                self.holders.iter().all(|holder| holder.shared && request.shared)
+                    && request.limit.is_none_or(|limit| self.holders.len() < limit)
+            }
+        };
+        self.now >= self.grace_ends && self.free_at.is_none() && has_room
+    }
+
+    pub fn promote(&mut self, grace: u64) {
+        self.grace_ends = self.now + grace;
+        self.holders.iter_mut().for_each(|holder| holder.is_unproved = true);
     }
 
     fn grant(&mut self, request: Request) {
@@ -82,7 +91,12 @@ impl Model {
             lease: request.lease,
             never_past: request.cap.map(|cap| self.now + cap),
             renewed_for: None,
+            is_unproved: false,
         };
+        if let Some(old) = self.live(&holder.owner).map(|index| self.holders.remove(index)) {
+            (holder.depth, holder.ends) = (old.depth, holder.ends.max(old.ends));
+            holder.never_past = holder.never_past.map(|cap| cap.max(old.ends));
+        }
         holder.watch(request.autorenew.then_some(request.client), self.now);
         self.holders.push(holder);
     }
@@ -138,20 +152,25 @@ impl Model {
 
     pub fn acquire(&mut self, request: Request) -> &'static str {
         self.settle();
+        let place = self.queue.iter().position(|(waiter, _)| waiter.owner == request.owner);
         if let Some(holder) = self.holders.iter_mut().find(|holder| holder.owner == request.owner) {
-            return match () {
-                _ if holder.shared != request.shared => "WRONGMODE",
-                _ if !request.idempotent => "HELD",
-                _ if request.autorenew && holder.never_past.is_none() => "ERR",
-                _ if self.now < self.grace_ends && holder.ends < self.doubtful_before => "GRACE",
+            match () {
+                _ if holder.shared != request.shared => return "WRONGMODE",
+                _ if !request.idempotent => return "HELD",
+                _ if self.now < self.grace_ends => {}
+                _ if holder.is_unproved => {
+                    place.map(|index| self.dismiss(index, Outcome::Superseded));
+                    self.grant(request);
+                    return "token";
+                }
+                _ if request.autorenew && holder.never_past.is_none() => return "ERR",
                 _ => {
                     holder.extend(request.lease, self.now);
                     holder.watch(request.autorenew.then_some(request.client), self.now);
-                    "token"
+                    return "token";
                 }
-            };
+            }
         }
-        let place = self.queue.iter().position(|(waiter, _)| waiter.owner == request.owner);
         match (place, request.wait) {
             (Some(index), _) if self.queue[index].0.shared != request.shared => "WRONGMODE",
             _ if request.limit == Some(0) => "busy",
@@ -183,8 +202,8 @@ impl Model {
     }
 
     pub fn doubt(&self, index: usize) -> Option<String> {
-        let is_doubtful = self.holders[index].ends < self.doubtful_before;
-        (self.now < self.grace_ends && is_doubtful).then(|| "GRACE".into())
+        // The grace is shorter than the lag that is always assumed.
+        (self.holders[index].ends < self.grace_ends).then(|| "GRACE".into())
     }
 
     pub fn check(&self, index: usize) -> String {

@@ -8,7 +8,7 @@ use dlock_core::{Effects, Event, Obstacle, OpenKey, Outcome, Priority, Step, Tas
 /// Takes the first job of this priority that needs keys.
 fn take_task(host: &mut Host, priority: Priority) -> Task {
     loop {
-        let step = host.engine.next_step(priority, host.now().time, &mut Effects::default());
+        let step = host.engine.next_step(priority, host.now(), &mut Effects::default());
         if let Step::Open(task) = step.expect("a job that is due") {
             return task;
         }
@@ -17,7 +17,7 @@ fn take_task(host: &mut Host, priority: Priority) -> Task {
 
 fn obstruct(host: &mut Host, priority: Priority, obstacle: Obstacle) -> Effects {
     let (task, mut effects) = (take_task(host, priority), Effects::default());
-    host.engine.obstructed(&task, 0, obstacle, host.now().time, &mut effects);
+    host.engine.obstructed(&task, 0, obstacle, host.now(), &mut effects);
     effects
 }
 

@@ -34,7 +34,7 @@ impl Run {
     fn new(seed: u64) -> Self {
         let mut host = Host::new();
         host.replica = Some(Box::new(Host::replica()));
-        host.engine.configure(Settings { failover_grace: GRACE, ..Settings::default() });
+        host.configure(Settings { failover_grace: GRACE, ..Settings::default() });
         let (models, tokens, receipts, log, seen) = Default::default();
         Self { rng: Rng::with_seed(seed), host, models, tokens, highest: 0, receipts, log, seen }
     }
@@ -77,10 +77,7 @@ impl Run {
             _ if self.rng.u32(..3) == 0 => {
                 self.log.push("promoted".into());
                 self.host.promote();
-                for model in &mut self.models {
-                    (model.grace_ends, model.doubtful_before) =
-                        (model.now + GRACE, model.now + 100);
-                }
+                self.models.iter_mut().for_each(|model| model.promote(GRACE));
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use crate::host::Host;
 use dlock_core::limits::{MAX_KEYS, REMEMBERED_RELEASES, STEPS_PER_TRANSACTION};
-use dlock_core::{Event, Outcome, Time};
+use dlock_core::{Event, Outcome};
 
 const CROWD: usize = 5_000;
 
@@ -27,7 +27,7 @@ fn each_of_many_leases_ends_in_its_own_millisecond() {
     }
     host.ms += 1_000;
     host.run_timer();
-    assert_eq!(host.next_due(), Time::NEVER);
+    assert!(host.comes_to_rest());
 }
 
 #[test]

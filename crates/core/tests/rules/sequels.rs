@@ -1,8 +1,9 @@
 //! What becomes of a hold when the reply that was held back for it is sent, or fails.
 
 use crate::host::{Command, Host, name};
+use dlock_core::Mode;
 use dlock_core::request::Claim;
-use dlock_core::{Mode, Replica};
+use dlock_core::succession::{Pulse, Replica};
 
 fn replica(offset: u64) -> [Replica; 1] {
     [Replica { address: b"replica"[..].into(), offset }]
@@ -10,14 +11,27 @@ fn replica(offset: u64) -> [Replica; 1] {
 
 /// Acknowledges all that has been promised, and says how many replies may go at once.
 fn confirm(host: &mut Host) -> usize {
-    host.engine.close_batch(1);
-    host.engine.confirm(&replica(1)).len()
+    let offset = 10_000 + host.replicated_bytes as u64;
+    host.engine.close_batch(offset);
+    host.engine.observe(&replica(offset), host.now().time);
+    host.engine.take_kept().len()
+}
+
+/// The replica answers a burst of heartbeats, just before the clock starts.
+fn enlist(host: &mut Host) {
+    for beat in 0..8 {
+        let mut now = host.now();
+        now.time = now.time.minus_micros(10_000 * (8 - beat));
+        let (replicas, offset) = (&replica(100 * beat), 100 * (beat + 1));
+        let pulse = Pulse { history: [0; 40], offset, replicas, ages: &[0], may_send: true };
+        host.engine.pulse(&pulse, now).expect("a heartbeat");
+    }
 }
 
 /// `o` holds `k`, and a reply waits 100 ms for the one replica.
 fn holding() -> Host {
     let mut host = Host::with(|it| (it.confirm_replicas, it.confirm_timeout) = (1, 100));
-    host.engine.replicas_changed(&replica(0), None, host.now().time);
+    enlist(&mut host);
     host.expect("ACQUIRE k o 1000 => token");
     assert_eq!(confirm(&mut host), 1);
     host

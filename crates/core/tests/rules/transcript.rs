@@ -1,13 +1,13 @@
 //! Short ways to drive a host, for the tests of single cases.
 
 use crate::host::{Host, text};
-use dlock_core::{Incident, Settings, Token};
+use dlock_core::{Incident, Settings, Time, Token};
 
 impl Host {
     pub fn with(change: impl FnOnce(&mut Settings)) -> Self {
         let (mut host, mut settings) = (Self::new(), Settings::default());
         change(&mut settings);
-        host.engine.configure(settings);
+        host.configure(settings);
         host
     }
 
@@ -28,6 +28,15 @@ impl Host {
     #[track_caller]
     pub fn token(&mut self, line: &str) -> Token {
         self.call(1, line).strip_prefix("token ").expect(line).parse().unwrap()
+    }
+
+    /// Whether all work ends, once the state file has had the time to say that nothing is held.
+    pub fn comes_to_rest(&mut self) -> bool {
+        for _ in 0..2 {
+            self.ms += 30_000;
+            self.run_timer();
+        }
+        self.next_due() == Time::NEVER
     }
 
     pub fn holders(&self, key: &str) -> Vec<String> {

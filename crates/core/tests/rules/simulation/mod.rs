@@ -25,7 +25,7 @@ struct Simulation {
 }
 
 fn host(mut host: Host) -> Host {
-    host.engine.configure(Settings { failover_grace: GRACE, ..Settings::default() });
+    host.configure(Settings { failover_grace: GRACE, ..Settings::default() });
     host
 }
 
@@ -198,8 +198,8 @@ impl Simulation {
         self.log.push(format!("failover, with {sent} of {} commands", self.primary.stream.len()));
         self.replicate(sent);
         self.primary.stream.clear();
-        (self.primary.is_primary, self.primary.is_paused) = (false, false);
-        self.primary.engine.demoted();
+        self.primary.is_paused = false;
+        self.primary.demote();
         self.primary.run_timer();
         self.audit.hear(&mut self.primary);
         assert_eq!(self.primary.engine.waiter_count(), 0, "a replica has waiters");
@@ -226,7 +226,7 @@ impl Simulation {
         self.replicate(usize::MAX);
         let engine = &self.primary.engine;
         assert_eq!([engine.hold_count(), engine.waiter_count(), engine.eviction_count()], [0; 3]);
-        assert_eq!(self.primary.next_due(), dlock_core::Time::NEVER, "work is left");
+        assert!(self.primary.comes_to_rest(), "work is left");
     }
 }
 
