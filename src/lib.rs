@@ -51,7 +51,7 @@ fn load(loader: &ffi::Loader<'_>) -> Result<(), String> {
             "keyspace notifications are off, so dlock.free will not be published: set notify-keyspace-events KEd",
         );
     }
-    server::Lifecycle::start(loader.context);
+    server::Lifecycle::start(loader.context)?;
     ffi::log_notice(concat!("DLOCK ", env!("CARGO_PKG_VERSION"), " is ready"));
     Ok(())
 }

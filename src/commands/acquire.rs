@@ -1,10 +1,10 @@
 //! `DLOCK.ACQUIRE` and `DLOCK.MACQUIRE`.
 
 use super::keys::{CountedCommand, Keys};
-use super::source::require_able_to_confirm;
+use super::source::caller;
 use crate::ffi::{Call, Command, Context, Str};
 use crate::server::{Answer, Response};
-use dlock_core::request::{self, ANY_OWNER, Caller, forbid};
+use dlock_core::request::{self, ANY_OWNER, forbid};
 use dlock_core::{Acquired, Refusal};
 use uuid::Uuid;
 
@@ -42,15 +42,13 @@ fn run<'a>(
     if channel.is_some_and(|channel| !context.may_publish(channel)) {
         return Err(Refusal::NoChannelAccess);
     }
-    require_able_to_confirm(flags)?;
-    request.wait = request.wait.filter(|_| flags.may_block());
+    let caller = caller(context, flags)?;
+    request.wait = request.wait.filter(|_| caller.can_wait);
 
     let made_owner = (request.owner == ANY_OWNER).then(Uuid::new_v4);
     let owner_text = made_owner.map(|owner| owner.to_string());
     request.owner = owner_text.as_ref().map_or(request.owner, String::as_bytes);
 
-    let (can_wait, lacks_memory) = (flags.may_block(), flags.is_over_max_memory());
-    let caller = Caller { client: context.client_id(), can_wait, lacks_memory };
     keys.write(context, |it| {
         Ok(match it.acquire(&request, caller)? {
             Acquired::Granted(token) => Response::Reply(Answer::granted(token, made_owner)),

@@ -47,14 +47,15 @@ impl Command for Apply {
     }
 }
 
-pub struct Brief;
+pub struct Heartbeat;
 
-impl Command for Brief {
+impl Command for Heartbeat {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        forbid(Source::of(call.context, call.context.flags()) != Source::Stream, INTERNAL)?;
-        server::briefed(call.argv[1].bytes());
+        let flags = call.context.flags();
+        forbid(Source::of(call.context, flags) != Source::Stream || flags.is_primary(), INTERNAL)?;
+        server::heard(call.context, call.argv[1].bytes());
         call.context.reply_status("OK");
         Ok(())
     }

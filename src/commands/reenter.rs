@@ -1,6 +1,6 @@
 //! `DLOCK.REENTER`.
 
-use super::source::require_able_to_confirm;
+use super::source::caller;
 use crate::ffi::{Call, Command};
 use crate::server::{self, Response};
 use dlock_core::{Refusal, request};
@@ -12,7 +12,9 @@ impl Command for Reenter {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let request = request::reenter(call.after_key())?;
-        require_able_to_confirm(call.context.flags())?;
-        server::write(call.context, call.key(), |it| it.reenter(&request).map(Response::integer))
+        let caller = caller(call.context, call.context.flags())?;
+        server::write(call.context, call.key(), |it| {
+            it.reenter(&request, caller).map(Response::integer)
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! `DLOCK.RENEW` and `DLOCK.MRENEW`.
 
 use super::keys::{CountedCommand, Keys};
-use super::source::require_able_to_confirm;
+use super::source::caller;
 use crate::ffi::{Call, Command, Context, Str};
 use crate::server::Response;
 use dlock_core::{Refusal, request};
@@ -33,8 +33,8 @@ fn run<'a>(
     args: impl Iterator<Item = &'a [u8]>,
 ) -> Result<(), Refusal> {
     let request = request::renew(args)?;
-    let (flags, client) = (context.flags(), context.client_id());
+    let flags = context.flags();
     request::forbid(request.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
-    require_able_to_confirm(flags)?;
-    keys.write(context, |it| it.renew(&request, client).map(Response::integer))
+    let caller = caller(context, flags)?;
+    keys.write(context, |it| it.renew(&request, caller).map(Response::integer))
 }

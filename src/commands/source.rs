@@ -3,7 +3,7 @@
 use crate::ffi::{Context, Flags};
 use crate::server;
 use dlock_core::Refusal;
-use dlock_core::request::forbid;
+use dlock_core::request::{Caller, forbid};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
@@ -33,12 +33,14 @@ pub fn require_primary(flags: Flags) -> Result<(), Refusal> {
     if flags.is_primary() { Ok(()) } else { Err(Refusal::ReadOnly) }
 }
 
-/// For the commands that tell a client how long it holds, and so may have to wait for replicas.
+/// For the commands that give a client time, and so may have to wait for replicas.
 #[inline]
-pub fn require_able_to_confirm(flags: Flags) -> Result<(), Refusal> {
+pub fn caller(context: &Context, flags: Flags) -> Result<Caller, Refusal> {
     require_primary(flags)?;
+    let can_wait = flags.may_block();
     forbid(
-        !flags.may_block() && server::inspect(|engine, _| engine.confirms()),
+        !can_wait && server::inspect(|engine, _| engine.confirms()),
         "MULTI and scripts cannot wait for replicas, as this command must while dlock.confirm-replicas is set",
-    )
+    )?;
+    Ok(Caller { client: context.client_id(), can_wait, lacks_memory: flags.is_over_max_memory() })
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::ffi::ArgKind::{Block, Flag, Integer, Key, OneOf, Text};
 use crate::ffi::{Arg, ArgKind, Call, Command, CommandSpec, Keys, Runner};
-use crate::server::{APPLY, BRIEFING, MAPPLY, PROBE};
+use crate::server::{APPLY, HEARTBEAT, MAPPLY, PROBE};
 use dlock_core::Refusal;
 use std::ffi::CStr;
 
@@ -312,8 +312,8 @@ pub const INTERNAL: &[CommandSpec] = &[
         ..WRITE_ALL
     },
     CommandSpec {
-        name: BRIEFING,
-        runner: Runner::of::<internal::Brief>(),
+        name: HEARTBEAT,
+        runner: Runner::of::<internal::Heartbeat>(),
         flags: c"fast allow-stale no-monitor no-slowlog",
         summary: c"An internal command that prepares replicas for a promotion.",
         since: c"0.3.0",

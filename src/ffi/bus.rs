@@ -1,8 +1,9 @@
 //! Messages between the nodes of a cluster. Outside one, these do nothing.
 
+use super::call::Reply;
 use super::events::{EventHandler, ServerEvent};
 use super::guard::guard;
-use super::{Context, Loader};
+use super::{Context, Loader, OwnedStr};
 use redis_module::raw::RedisModuleCtx;
 use std::ffi::c_char;
 
@@ -22,29 +23,38 @@ impl Loader<'_> {
 }
 
 impl Context {
-    pub fn tell_cluster(&self, message: &[u8]) {
+    /// With no target, it goes to every node.
+    pub fn tell_cluster(&self, target: Option<&[u8; 40]>, message: &[u8]) {
+        let target = target.map_or(std::ptr::null(), |id| id.as_ptr().cast());
         let (start, length) = (message.as_ptr().cast(), message.len() as u32);
-        // SAFETY: the context is live, a null target means every node, and the server copies the bytes.
+        // SAFETY: the context is live, an id has 40 bytes, and the server copies the message.
         unsafe {
-            api!(RedisModule_SendClusterMessage)(
-                self.0,
-                std::ptr::null(),
-                MESSAGE_TYPE,
-                start,
-                length,
-            )
+            api!(RedisModule_SendClusterMessage)(self.0, target, MESSAGE_TYPE, start, length)
         };
+    }
+
+    pub fn cluster_size(&self) -> usize {
+        // SAFETY: it takes no arguments, and a live context means that we may call the server.
+        unsafe { api!(RedisModule_GetClusterSize)() }
+    }
+
+    /// The text of `CLUSTER NODES`.
+    pub fn cluster_nodes(&self) -> String {
+        let reply = Reply::of(self, c"cluster", &[OwnedStr::new(b"nodes").get()]);
+        reply.map(|it| String::from_utf8_lossy(it.get().bytes()).into_owned()).unwrap_or_default()
     }
 }
 
 unsafe extern "C" fn on_message<H: EventHandler>(
     context: *mut RedisModuleCtx,
-    _: *const c_char,
+    sender: *const c_char,
     _: u8,
     start: *const u8,
     length: u32,
 ) {
-    // SAFETY: the server passes that many bytes, which live during the callback.
-    let message = unsafe { std::slice::from_raw_parts(start, length as usize) };
-    guard(|| H::on_event(&Context(context), ServerEvent::ClusterMessage(message)));
+    // SAFETY: the server passes an id of 40 bytes and a message of that length, which live during
+    // the callback.
+    let (sender, message) =
+        unsafe { (&*sender.cast(), std::slice::from_raw_parts(start, length as usize)) };
+    guard(|| H::on_event(&Context(context), ServerEvent::ClusterMessage { sender, message }));
 }

@@ -97,6 +97,13 @@ impl Context {
         })
     }
 
+    /// `None` if `PUBSUB` has been renamed.
+    pub fn subscribers(&self, channel: &[u8]) -> Option<u32> {
+        let words = [b"numsub", channel].map(OwnedStr::new);
+        let reply = Reply::of(self, c"pubsub", &words.each_ref().map(OwnedStr::get))?;
+        reply.get().item(1)?.number()?.try_into().ok()
+    }
+
     /// One of the server's own settings. `None` if `CONFIG` has been renamed.
     pub fn config(&self, name: &str) -> Option<String> {
         let words = [b"get", name.as_bytes()].map(OwnedStr::new);

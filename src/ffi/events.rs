@@ -30,12 +30,13 @@ pub enum ServerEvent<'a> {
     Promoted(RoleChange),
     Demoted(RoleChange),
     /// One of this server's replicas has come online, or gone.
-    ReplicaChanged {
-        online: bool,
-    },
+    ReplicaChanged,
     /// This replica has synced from its primary, in full or in part.
     LinkUp,
-    ClusterMessage(&'a [u8]),
+    ClusterMessage {
+        sender: &'a [u8; 40],
+        message: &'a [u8],
+    },
     BeforeSleep,
     LoadingStarted(LoadSource),
     /// A key of any type has come from a snapshot, and not from a command.
@@ -60,6 +61,7 @@ pub enum ServerEvent<'a> {
     ClientClosed(u64),
     ConfigChanged,
     Cron,
+    Shutdown,
 }
 
 pub trait EventHandler {
@@ -111,6 +113,7 @@ impl Loader<'_> {
             raw::REDISMODULE_EVENT_CLIENT_CHANGE,
             raw::REDISMODULE_EVENT_CONFIG,
             raw::REDISMODULE_EVENT_CRON_LOOP,
+            raw::REDISMODULE_EVENT_SHUTDOWN,
         ] {
             require(subscribe(id), "the server refused an event subscription")?;
         }
@@ -153,9 +156,8 @@ unsafe extern "C" fn on_server_event<H: EventHandler>(
                 _ => ServerEvent::Demoted(change),
             }
         }
-        (raw::REDISMODULE_EVENT_REPLICA_CHANGE, _) => ServerEvent::ReplicaChanged {
-            online: subevent == raw::REDISMODULE_SUBEVENT_REPLICA_CHANGE_ONLINE,
-        },
+        (raw::REDISMODULE_EVENT_REPLICA_CHANGE, _) => ServerEvent::ReplicaChanged,
+        (raw::REDISMODULE_EVENT_SHUTDOWN, _) => ServerEvent::Shutdown,
         (raw::REDISMODULE_EVENT_MASTER_LINK_CHANGE, raw::REDISMODULE_SUBEVENT_MASTER_LINK_UP) => {
             ServerEvent::LinkUp
         }

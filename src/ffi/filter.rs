@@ -9,8 +9,11 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 static FILTER: AtomicPtr<RedisModuleCommandFilter> = AtomicPtr::new(null_mut());
 
 pub trait CommandWatcher {
+    /// It sees only the commands that have this many words.
+    const WORDS: u8;
+
     /// `word` gives the command's name at 0, and then its arguments.
-    fn on_command<'a>(word: impl Fn(u8) -> Option<&'a [u8]>);
+    fn on_command<'a>(word: impl Fn(u8) -> &'a [u8]);
 }
 
 impl Context {
@@ -32,10 +35,15 @@ impl Context {
 }
 
 extern "C" fn on_command<W: CommandWatcher>(command: *mut RedisModuleCommandFilterCtx) {
-    // SAFETY: the command and its arguments are live during the callback, and the index is checked.
-    let word = |index: u8| unsafe {
-        (i32::from(index) < api!(RedisModule_CommandFilterArgsCount)(command))
-            .then(|| Str::new(api!(RedisModule_CommandFilterArgGet)(command, index.into())).bytes())
-    };
-    guard(|| W::on_command(word));
+    // SAFETY: the command is live during the callback.
+    if unsafe { api!(RedisModule_CommandFilterArgsCount)(command) } == W::WORDS.into() {
+        let word = |index: u8| {
+            assert!(index < W::WORDS);
+            // SAFETY: so are its words, and the index is one of theirs.
+            unsafe {
+                Str::new(api!(RedisModule_CommandFilterArgGet)(command, index.into())).bytes()
+            }
+        };
+        guard(|| W::on_command(word));
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::guard::guard;
 use super::{Context, Loader, OK};
-use redis_module::raw::RedisModuleInfoCtx;
+use redis_module::raw::{RedisModuleInfoCtx, RedisModuleServerInfoData};
 use std::ffi::{CStr, CString, c_int};
 
 pub trait InfoSource {
@@ -40,15 +40,32 @@ extern "C" fn on_info<S: InfoSource>(section: *mut RedisModuleInfoCtx, for_crash
     });
 }
 
-/// A field of the server's `INFO`. It may call [`InfoSource::fill`].
-pub fn server_info(section: &CStr, field: &CStr) -> Option<String> {
-    let context = Context::detached().0;
-    // SAFETY: the context is live, the names end in NUL, and the data is freed after its last use.
-    unsafe {
-        let data = api!(RedisModule_GetServerInfo)(context, section.as_ptr());
-        let text = api!(RedisModule_ServerInfoGetFieldC)(data, field.as_ptr());
-        let text = (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
-        api!(RedisModule_FreeServerInfo)(context, data);
-        text
+/// A section of the server's `INFO`. To get one may call [`InfoSource::fill`].
+pub struct ServerInfo(*mut RedisModuleServerInfoData);
+
+impl ServerInfo {
+    pub fn of(section: &CStr) -> Self {
+        // SAFETY: the context is live, and the name ends in NUL.
+        Self(unsafe { api!(RedisModule_GetServerInfo)(Context::detached().0, section.as_ptr()) })
     }
+
+    pub fn field(&self, name: &str) -> Option<String> {
+        let name = CString::new(name).ok()?;
+        // SAFETY: the data is live and owns the text, and the name ends in NUL.
+        unsafe {
+            let text = api!(RedisModule_ServerInfoGetFieldC)(self.0, name.as_ptr());
+            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+        }
+    }
+}
+
+impl Drop for ServerInfo {
+    fn drop(&mut self) {
+        // SAFETY: the data is ours, and is not used again.
+        unsafe { api!(RedisModule_FreeServerInfo)(Context::detached().0, self.0) }
+    }
+}
+
+pub fn server_info(section: &CStr, field: &CStr) -> Option<String> {
+    ServerInfo::of(section).field(field.to_str().ok()?)
 }

@@ -48,12 +48,12 @@ pub use data_type::{DataType, Digest, Handle};
 pub use events::{EventHandler, LoadSource, RoleChange, ServerEvent};
 pub use filter::CommandWatcher;
 pub use guard::{INTERNAL_ERROR, guard};
-pub use info::{InfoSection, InfoSource, server_info};
+pub use info::{InfoSection, InfoSource, ServerInfo, server_info};
 pub use key::{Content, WriteKey};
 pub use load::{Loader, on_main_thread, server_version};
 pub use scan::Cursor;
 pub use string::{OwnedStr, Str};
-pub use timer::{TimerContext, TimerKind, add_timer, set_alarm};
+pub use timer::{TimerContext, TimerKind, add_timer, run_on_main_thread, set_alarm};
 
 use std::ffi::c_int;
 

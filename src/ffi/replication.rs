@@ -1,7 +1,7 @@
 //! A primary's view of its replicas, and what it can send them beside its writes.
 
-use super::Context;
 use super::call::Reply;
+use super::{Context, OwnedStr};
 use std::ffi::CStr;
 
 pub struct OnlineReplica {
@@ -43,6 +43,12 @@ impl Context {
                 )
             };
         }
+    }
+
+    /// Has this replica tell its primary how much it had before the command that is running.
+    pub fn acknowledge(&self) {
+        let words = [&b"getack"[..], b"*"].map(OwnedStr::new);
+        Reply::of(self, c"replconf", &words.each_ref().map(OwnedStr::get));
     }
 
     /// Sends a command to the replicas, and not to the AOF.

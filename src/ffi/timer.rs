@@ -80,3 +80,14 @@ extern "C" fn extra_fired(context: *mut RedisModuleCtx, _: *mut c_void) {
 fn fire(context: *mut RedisModuleCtx, kind: TimerKind) {
     guard(|| HANDLER.get().map(|handler| handler(&TimerContext(Context(context)), kind)));
 }
+
+/// Any thread may call this. `work` may be called while the server loads or runs a long script, so
+/// it must touch no key.
+pub fn run_on_main_thread(work: fn()) {
+    unsafe extern "C" fn run(work: *mut c_void) {
+        // SAFETY: this is the function that was cast below.
+        guard(unsafe { std::mem::transmute::<*mut c_void, fn()>(work) });
+    }
+    // SAFETY: the API allows this call from any thread, and only passes the data on.
+    unsafe { api!(RedisModule_EventLoopAddOneShot)(Some(run), work as *mut c_void) };
+}

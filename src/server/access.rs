@@ -2,7 +2,6 @@
 
 use super::{APPLY, PROBE};
 use crate::ffi::{CallError, Context, Flags, OwnedStr, Str, default_user_may, log_warning};
-use dlock_core::Millis;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -30,16 +29,6 @@ pub fn server_takes_writes(context: &Context) -> bool {
 pub fn aof_may_drop_transactions() -> bool {
     const ANY_KEY: &[u8] = b"\0";
     Flags::of_server().has_aof() && !default_user_may([APPLY.to_bytes(), ANY_KEY, b""])
-}
-
-/// A cluster's primary that is cut off takes writes for up to half a node time-out after it is
-/// replaced. `None` outside a cluster.
-pub fn cluster_overlap(context: &Context) -> Option<Millis> {
-    const DEFAULT_NODE_TIMEOUT: Millis = 15_000;
-    context.flags().is_cluster().then(|| {
-        let timeout = context.config("cluster-node-timeout").and_then(|text| text.parse().ok());
-        timeout.unwrap_or(DEFAULT_NODE_TIMEOUT) / 2
-    })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

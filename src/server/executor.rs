@@ -70,17 +70,17 @@ pub fn check(
 ) -> Result<(), Refusal> {
     let (id, name) =
         (lock_in(context.content_of(key))?, Name { db: context.db(), key: key.bytes() });
-    let Checked { left, promise } =
+    let Checked { left, promise, record } =
         state().engine.check(name, id, claim, can_wait, clock::now())?;
-    if let Some((promise, record)) = &promise {
+    if let Some((promise, record)) = promise.zip(record) {
         // A command that only reads runs in a pause too, where replicating would crash the server.
         if context.writes_are_paused() {
-            state().engine.withdraw(*promise);
+            state().engine.withdraw(promise);
             return Err(Refusal::Unconfirmed);
         }
-        context.replicate(APPLY, key, record);
+        context.replicate(APPLY, key, &record);
     }
-    Response::integer(left).give(context, promise.map(|(id, _)| id))
+    Response::integer(left).give(context, promise)
 }
 
 /// Runs a rule on a command's one key, and responds.

@@ -22,6 +22,9 @@ impl InfoSource for Metrics {
             ("evicted_locks", engine.eviction_count() as u64),
             ("evicted_bytes", engine.eviction_bytes() as u64),
             ("grace_left_ms", engine.grace_ms_left(now)),
+            ("may_promise", engine.may_promise_now(now).into()),
+            ("members", engine.member_count() as u64),
+            ("sentinels", engine.sentinel_count().into()),
             ("grants", stats.grants),
             ("contended_grants", stats.contended_grants),
             ("releases", stats.releases),
@@ -31,7 +34,6 @@ impl InfoSource for Metrics {
             ("deadlocks", stats.deadlocks),
             ("confirmations", stats.confirmations),
             ("confirmation_timeouts", stats.confirmation_timeouts),
-            ("unprotected_leases", stats.unprotected_leases),
             ("wait_time_ms", stats.waits.total_ms()),
             ("hold_time_ms", stats.holds.total_ms()),
         ] {

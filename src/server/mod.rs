@@ -6,6 +6,8 @@
 mod access;
 mod alarm;
 mod clock;
+mod disk;
+mod files;
 mod outbox;
 mod pace;
 
@@ -14,17 +16,18 @@ mod state;
 
 // What acts on it.
 mod doctor;
-mod grace_file;
+mod hellos;
+mod peers;
 mod reclaim;
+mod restart;
 mod search;
+
+// What answers clients.
 mod waiting;
 
 // What runs the rules.
-mod confirmation;
 mod executor;
-
-// What follows a failover.
-mod failover;
+mod group;
 
 // What the server calls.
 mod lifecycle;
@@ -38,7 +41,7 @@ pub use doctor::hazards;
 pub use executor::{
     Response, check, inspect, is_other_type, make_way, read, with_log, write, write_all,
 };
-pub use failover::{briefed, end_grace};
+pub use group::{end_grace, heard};
 pub use lifecycle::Lifecycle;
 pub use metrics::Metrics;
 pub use outbox::Answer;
@@ -52,8 +55,8 @@ use std::ffi::CStr;
 pub const APPLY: &CStr = c"dlock.apply";
 /// The same for several keys at once, so that a crash leaves all of their changes or none.
 pub const MAPPLY: &CStr = c"dlock.mapply";
-/// Carries a briefing to replicas.
-pub const BRIEFING: &CStr = c"dlock.brief";
+/// Carries a heartbeat to replicas.
+pub const HEARTBEAT: &CStr = c"dlock.heartbeat";
 /// A write command that does nothing, for the worker to learn whether it may write.
 pub const PROBE: &CStr = c"dlock.probe";
 

@@ -97,20 +97,17 @@ impl Outbox {
         }
     }
 
-    /// Sends what was held back, or the news that the replicas did not confirm it.
-    pub fn settle(&mut self, id: PromiseId, is_confirmed: bool) {
-        match self.unconfirmed.remove(&id) {
-            Some(Unconfirmed::Reply(connection, answer)) if is_confirmed => {
-                connection.unblock(answer)
+    /// Sends what was held back, or the reason why it cannot be.
+    pub fn settle(&mut self, id: PromiseId, result: Result<(), Refusal>) {
+        match (self.unconfirmed.remove(&id), result) {
+            (Some(Unconfirmed::Reply(connection, answer)), result) => {
+                connection.unblock(result.map_or_else(Answer::Error, |()| answer))
             }
-            Some(Unconfirmed::Reply(connection, _)) => {
-                connection.unblock(Answer::Error(Refusal::Unconfirmed))
-            }
-            Some(Unconfirmed::Wake(wake)) if is_confirmed => self.post(wake),
-            Some(Unconfirmed::Wake(wake)) => {
+            (Some(Unconfirmed::Wake(wake)), Ok(())) => self.post(wake),
+            (Some(Unconfirmed::Wake(wake)), Err(_)) => {
                 self.post(Wake { outcome: Outcome::Unconfirmed, ..wake })
             }
-            None => {}
+            (None, _) => {}
         }
     }
 }

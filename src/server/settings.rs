@@ -1,5 +1,6 @@
 //! The `dlock.*` settings.
 
+use super::clock;
 use super::state::state;
 use crate::ffi::{NumericSetting, TextSetting};
 use dlock_core::limits::{MAX_DURATION, MAX_LOG_LEN};
@@ -81,5 +82,5 @@ fn current() -> Settings {
 }
 
 fn configure(settings: Settings) {
-    state().engine.configure(settings);
+    state().engine.configure(settings, clock::time());
 }

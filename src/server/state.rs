@@ -2,12 +2,14 @@
 
 use super::alarm::Alarm;
 use super::clock;
+use super::disk::Disk;
 use super::outbox::Outbox;
 use super::pace::Pace;
-use crate::ffi::{Cursor, LoadSource};
-use dlock_core::{Engine, KeptGrace, Priority, Time};
+use crate::ffi::{Context, Cursor, LoadSource};
+use dlock_core::{Engine, Priority, Time};
 use lazy_static::lazy_static;
 use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 pub struct State {
@@ -20,14 +22,29 @@ pub struct State {
     /// The database and the cursor of the scan for moved locks.
     pub scan: Option<(u32, Cursor)>,
     pub loading: Option<LoadSource>,
-    /// The role before the event that reports a new one.
-    pub is_primary: bool,
-    pub saved_grace: Option<KeptGrace>,
-    /// How many unprotected leases the log knows of, and until when it hears of no more.
-    pub lease_warning: (u64, Time),
+    pub disk: Option<Disk>,
+    /// The path of the module's files, but for their endings.
+    pub stem: PathBuf,
+    /// What the log has last said of the state file, and of the journal.
+    pub disk_failures: [Option<Box<str>>; 2],
+    /// Release 0.2.0's, until the state file has its grace.
+    pub old_grace_file: Option<PathBuf>,
+    /// What the settings say, whether or not the AOF is on.
+    pub syncs_each_write: bool,
+    /// How far the wall clock was from the monotonic one when the state file last heard of it.
+    pub wall_offset: i64,
+    /// As far as the log knows.
+    pub is_in_grace: bool,
+    /// Subscribes to the server's sleep. It is taken when a reply first waits for replicas.
+    pub on_sleep: Option<fn(&Context)>,
 }
 
 impl State {
+    /// Lets go of the replies that have all that they waited for.
+    pub fn send_kept(&mut self) {
+        self.engine.take_kept().into_iter().for_each(|id| self.outbox.settle(id, Ok(())));
+    }
+
     #[inline]
     pub fn due(&self, priority: Priority) -> Time {
         match priority {
@@ -52,9 +69,14 @@ lazy_static! {
         writes_from: Time::AT_ONCE,
         scan: None,
         loading: None,
-        is_primary: true,
-        saved_grace: None,
-        lease_warning: (0, Time::AT_ONCE),
+        disk: None,
+        stem: PathBuf::new(),
+        disk_failures: [None, None],
+        old_grace_file: None,
+        syncs_each_write: false,
+        wall_offset: 0,
+        is_in_grace: false,
+        on_sleep: None,
     });
 }
 

@@ -15,7 +15,7 @@ fn with_lock<T>(Handle(id): Handle, read: impl FnOnce(&Lock) -> T) -> T {
 
 impl DataType for LockType {
     const NAME: &'static CStr = c"dlock-key";
-    /// Each record has its own version. To raise this would keep the first release from opening any.
+    /// It never changes, since each record has its own version.
     const ENCODING_VERSION: c_int = 1;
     const REWRITE_COMMAND: &'static CStr = APPLY;
 

@@ -1,8 +1,8 @@
 //! Keeping clients waiting, for a lock or for replicas, and telling them the outcome.
 
-use super::clock;
 use super::outbox::{Answer, BlockedWait, Message, Unconfirmed};
-use super::state::state;
+use super::state::{State, state};
+use super::{clock, restart};
 use crate::ffi::{BlockHandler, Blocked, Context, OwnedStr};
 use dlock_core::{ClientId, PromiseId, Refusal, WaiterId, Wake};
 use uuid::Uuid;
@@ -26,23 +26,46 @@ pub fn block(context: &Context, waiter: WaiterId, made_owner: Option<Uuid>) -> R
     Ok(())
 }
 
-/// Blocks the calling client until the replicas have what it is promised.
+/// Blocks the calling client until a successor would know what it is promised.
+#[cold]
 pub fn hold_back(context: &Context, answer: Answer, promise: PromiseId) -> Result<(), Refusal> {
-    let Some(connection) = Blocked::new::<Confirmation>(context) else {
-        state().engine.withdraw(promise);
-        return Err(Refusal::Misuse(
-            "this server cannot block a subscribed connection, as dlock.confirm-replicas needs: use another",
-        ));
-    };
-    state().outbox.unconfirmed.insert(promise, Unconfirmed::Reply(connection, answer));
-    Ok(())
+    let connection = context.flags().may_block().then(|| Blocked::new::<Confirmation>(context));
+    let state = &mut *state();
+    if let Some(connection) = connection.flatten() {
+        state.outbox.unconfirmed.insert(promise, Unconfirmed::Reply(connection, answer));
+        listen_for_replicas(context, state);
+        return Ok(());
+    }
+    // It cannot be blocked, so the whole server waits, if only the disk is needed.
+    restart::save_now(state, None);
+    let kept = state.engine.take_kept();
+    kept.iter().for_each(|&id| state.outbox.settle(id, Ok(())));
+    if kept.contains(&promise) {
+        answer.send(context);
+        return Ok(());
+    }
+    state.engine.withdraw(promise);
+    match state.engine.why_unconfirmed() {
+        Refusal::Unconfirmed => Err(Refusal::Misuse(
+            "this reply must wait for replicas, and this server cannot block a subscribed connection: use another",
+        )),
+        refusal => Err(refusal),
+    }
+}
+
+fn listen_for_replicas(context: &Context, state: &mut State) {
+    state
+        .on_sleep
+        .take_if(|_| state.engine.awaits_replicas())
+        .inspect(|subscribe| subscribe(context));
 }
 
 pub fn deliver(context: &Context, wakes: &mut Vec<Wake>) {
     let has_messages = {
-        let outbox = &mut state().outbox;
-        wakes.drain(..).for_each(|wake| outbox.post(wake));
-        outbox.has_messages()
+        let state = &mut *state();
+        wakes.drain(..).for_each(|wake| state.outbox.post(wake));
+        listen_for_replicas(context, state);
+        state.outbox.has_messages()
     };
     // On 7.0 a message to the calling connection would land inside the reply to EXEC.
     if has_messages && !context.flags().in_multi() {

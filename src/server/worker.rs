@@ -3,7 +3,7 @@
 use super::access::{self, Route};
 use super::executor::{announce, lock_in, transact};
 use super::state::{State, state};
-use super::{clock, confirmation, failover, reclaim, search, waiting};
+use super::{clock, group, peers, reclaim, restart, search, waiting};
 use crate::ffi::{self, OwnedStr, Str, TimerContext, TimerKind};
 use dlock_core::{Effects, Millis, Obstacle, OpenKey, Priority, Step, Task, Time};
 use smallvec::SmallVec;
@@ -85,17 +85,20 @@ fn check_writes(context: &TimerContext, now: Time) -> bool {
 /// Does one job, and says whether it wrote.
 fn step(context: &TimerContext, priority: Priority, now: Time) -> bool {
     let mut effects = Effects::default();
-    let step = state().engine.next_step(priority, now, &mut effects);
+    let step = state().engine.next_step(priority, clock::date_of(now), &mut effects);
     match step {
         Some(Step::Open(task)) => return perform(context, task, &mut effects),
         Some(Step::Locate(id, name)) => search::try_each_db(context, id, name.get()),
         Some(Step::Scan) => search::scan_a_little(context),
-        Some(Step::Brief) => {
-            failover::brief(context);
-            return true;
+        Some(Step::Pulse) => return group::pulse(context),
+        Some(Step::TellPeers) => peers::tell(context),
+        Some(Step::Save) => restart::save(&mut state(), None),
+        Some(Step::SendKept) => state().send_kept(),
+        Some(Step::Answer(promise, is_kept)) => {
+            let state = &mut *state();
+            let result = if is_kept { Ok(()) } else { Err(state.engine.why_unconfirmed()) };
+            state.outbox.settle(promise, result);
         }
-        Some(Step::AskOldPrimary) => return confirmation::ask_old_primary(context),
-        Some(Step::Answer(promise, is_confirmed)) => state().outbox.settle(promise, is_confirmed),
         Some(Step::Done) | None => waiting::deliver(context, &mut effects.wakes),
     }
     false
@@ -113,7 +116,7 @@ fn perform(context: &TimerContext, task: Task, effects: &mut Effects) -> bool {
             is_done = false;
         }
         Some((key, _)) => {
-            state().engine.obstructed(&task, key, Obstacle::Elsewhere, clock::time(), effects);
+            state().engine.obstructed(&task, key, Obstacle::Elsewhere, clock::now(), effects);
         }
         None => {
             let handles: PerKey<_> =
@@ -123,7 +126,7 @@ fn perform(context: &TimerContext, task: Task, effects: &mut Effects) -> bool {
             });
             let mut keys: PerKey<_> = open.collect();
             if keys.len() < names.len() {
-                let (key, now) = (keys.len(), clock::time());
+                let (key, now) = (keys.len(), clock::now());
                 state().engine.obstructed(&task, key, Obstacle::OtherType, now, effects);
             } else {
                 let decision =

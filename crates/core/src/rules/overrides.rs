@@ -31,7 +31,10 @@ impl Engine {
     pub fn freed(&mut self, id: LockId) {
         // A RESTORE that fails leaves the lock that it was to replace, which may have its tokens.
         let is_copy = self.moved.mark_dated(id, &mut self.schedule);
-        self.journal.marked.remove(&id);
+        // A slot that moves away may go with no word of its keys.
+        if self.journal.marked.remove(&id) && !self.moved.is_missing(id) {
+            self.end_in_journal(id);
+        }
         match self.remove_lock(id) {
             Some(lock) if lock.hold_count() > HOLDS_FREED_AT_ONCE => {
                 self.ruins.push((lock, is_copy));
@@ -39,6 +42,13 @@ impl Engine {
             }
             Some(lock) if !is_copy => self.stop_watching(&lock),
             _ => {}
+        }
+    }
+
+    fn end_in_journal(&mut self, id: LockId) {
+        if let Some(lock) = self.table.get(id).filter(|_| self.journal.has_entries) {
+            lock.holds().for_each(|(owner, hold)| self.journal.end(lock.name(), owner, hold.token));
+            self.schedule_disk();
         }
     }
 
@@ -130,8 +140,8 @@ impl Engine {
 
     #[cold]
     fn found_at(&mut self, id: LockId, name: Name<'_>) {
-        if let Some(lock) = self.table.get(id).filter(|_| self.journal.marked.remove(&id)) {
-            lock.holds().for_each(|(owner, hold)| self.journal.end(lock.name(), owner, hold.token));
+        if self.journal.marked.remove(&id) {
+            self.end_in_journal(id);
             self.moved.mark_undated(id, &mut self.schedule);
         }
         self.table.rename(id, name, &mut self.schedule);

@@ -163,6 +163,15 @@ impl Engine {
         self.members.count()
     }
 
+    /// It has a primary or replicas, or did lately.
+    pub fn is_in_group(&self) -> bool {
+        !self.is_primary || !self.members.is_alone() || self.sentinels.count() > 0
+    }
+
+    pub fn has_sentinels(&self) -> bool {
+        self.sentinels.is_watched() || self.sentinels.count() > 0
+    }
+
     pub fn sentinel_count(&self) -> u32 {
         self.sentinels.count()
     }

@@ -144,7 +144,7 @@ impl Engine {
             Data::Saved(holds) => holds == self.table.hold_count() as u64,
             Data::Unsynced | Data::Replicated => false,
         };
-        if is_whole {
+        if is_whole && !self.window.is_absent {
             self.flush_journal(None);
             self.grace.restart = Gap::NONE;
             self.update_grace(now);
@@ -168,6 +168,20 @@ impl Engine {
             self.tell_successors();
             self.update_gate(now.time);
         }
+    }
+
+    /// The files are to be under new names, so all is written again.
+    pub fn files_moved(&mut self, now: Time) {
+        self.flush_journal(None);
+        self.keep_all_holds();
+        self.window.outdate();
+        self.save_state();
+        self.update_gate(now);
+    }
+
+    /// How many locks the journal follows.
+    pub fn long_lock_count(&self) -> usize {
+        self.journal.marked.len()
     }
 
     /// Has the state file written again.
