@@ -21,7 +21,7 @@ pub fn all() -> Vec<Page> {
     let entries = fs::read_dir(project_root().join("docs")).unwrap();
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let docs = names.filter(|name| name.ends_with(".md")).map(|name| format!("docs/{name}"));
-    let mut paths: Vec<_> = docs.chain(["README.md".into()]).collect();
+    let mut paths: Vec<_> = docs.chain(["README.md".into(), "CHANGELOG.md".into()]).collect();
     paths.sort();
     paths.iter().map(|path| Page::read(path)).collect()
 }
