@@ -54,6 +54,8 @@ pub struct Host {
     pub answers: Vec<(PromiseId, bool)>,
     /// The jobs that it has done and the keys that it has opened.
     pub work: usize,
+    /// The waiter of the latest wake.
+    pub latest_waiter: Option<WaiterId>,
     /// Is sent every command at once.
     pub replica: Option<Box<Host>>,
 }
@@ -76,6 +78,7 @@ impl Host {
             promised_wakes: Vec::new(),
             answers: Vec::new(),
             work: 0,
+            latest_waiter: None,
             replica: None,
         }
     }
@@ -180,6 +183,7 @@ impl Host {
             self.events.entry(names[usize::from(key)].into()).or_default().push(event);
         }
         for wake in effects.wakes {
+            self.latest_waiter = Some(wake.waiter);
             let (key, owner) = (text(wake.names[0].get().key), text(&wake.owner));
             match wake.promise {
                 Some(promise) => self.promised_wakes.push((promise, key, owner)),

@@ -1,11 +1,17 @@
-//! The core in virtual time: against a model, in a simulation with faults, at scale, and on its stored format.
+//! The core in virtual time: against a model, in a simulation with faults, at scale, in single cases, and on its stored format.
 
 mod deadlocks;
 mod format;
 mod group;
+mod holds;
 mod host;
+mod incidents;
 mod model;
+mod obstacles;
+mod places;
 mod properties;
 mod scale;
+mod sequels;
 mod simulation;
 mod tangles;
+mod transcript;
