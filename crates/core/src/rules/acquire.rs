@@ -28,12 +28,11 @@ impl Transaction<'_, '_> {
         if self.engine.evictions.is_over(self.engine.memory_share) {
             return Err(Refusal::TooManyEvictions);
         }
-        let is_free = |key| {
-            self.engine.queues.len_of(self.name(key)) == 0
-                && self.admits(key, request.owner, &request.terms)
-        };
-        if !self.all_keys().all(is_free) {
-            return self.wait_or_give_up(request, caller);
+        for key in self.all_keys() {
+            let has_queue = self.engine.queues.len_of(self.name(key)) > 0;
+            if has_queue || !self.admits(key, request.owner, &request.terms) {
+                return self.wait_or_give_up(request, caller);
+            }
         }
         Ok(self.grant_all(request, caller))
     }

@@ -92,7 +92,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Says whether the release is one that gets a receipt.
-    #[inline]
+    #[inline(always)]
     fn remember(&mut self, request: &Release<'_>) -> bool {
         let Some(token) = receipt(request) else { return false };
         self.engine.receipts.remember(Identity(self.db, self.keys, request.claim.owner), token);
