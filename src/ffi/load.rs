@@ -3,6 +3,7 @@
 use super::context::DETACHED;
 use super::guard::{guard, log_panics};
 use super::string::arguments;
+use super::timer::set_alarm;
 use super::{Context, ERR, OK, Str, log_warning};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 use std::cell::Cell;
@@ -107,6 +108,7 @@ pub unsafe extern "C" fn RedisModule_OnLoad(
     }
     // The server closes the library next, and may go on running.
     drop(std::panic::take_hook());
+    set_alarm(None);
     let detached = DETACHED.swap(std::ptr::null_mut(), Relaxed);
     if detached != context {
         // SAFETY: `begin` made it, and nothing refers to it any more.

@@ -39,7 +39,8 @@ impl Engine {
             false => (window.synced.window, window.synced.until),
         };
         // The first promise of each length after a review takes the long way, to be noted.
-        let lease = covered.min(window.in_use).min(self.settings.max_lease);
+        let lease =
+            covered.min(window.in_use).min(self.settings.max_lease).min(self.settings.ordinary());
         let is_shut = self.confirms() || self.promises.expired.is_some();
         let until = if is_shut { Time::AT_ONCE } else { until.min(right_until) };
         let old = std::mem::replace(&mut self.promises.gate, Gate { lease, until, right_until });

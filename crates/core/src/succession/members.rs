@@ -94,8 +94,8 @@ impl Link {
         if self.progress.extend(sent_at, now) {
             self.member.get_or_insert(Member { followed_at: sent_at, silent_since: None });
         }
-        if let Some(member) = &mut self.member {
-            member.followed_at = member.followed_at.max(sent_at);
+        if let Some(member) = self.member.as_mut().filter(|it| it.followed_at <= sent_at) {
+            member.followed_at = sent_at;
             if next.is_none_or(|next| now < next.sent_at.plus_ms(TOLERATED_LAG)) {
                 member.silent_since = next.map(|next| next.sent_at.plus_ms(PROMPT));
             }
@@ -212,7 +212,9 @@ impl Members {
             if age <= LONGEST_AGE && now < member.followed_at.plus_ms(LONGEST_AGE + TOLERATED_LAG) {
                 member.followed_at = member.followed_at.max(now.minus_micros(age * 1_000));
             } else {
-                member.silent_since.get_or_insert(member.followed_at.plus_ms(2_000).min(now));
+                // It was due to acknowledge again a second after the last time, and ages are rounded up.
+                let overdue = age.min(LONGEST_AGE + 1_000).saturating_sub(2_000);
+                member.silent_since.get_or_insert(now.minus_micros(overdue * 1_000));
                 is_well = false;
             }
         }

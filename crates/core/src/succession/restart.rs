@@ -69,6 +69,7 @@ impl Engine {
         now: Now,
     ) {
         let full = self.settings.failover_grace;
+        let has_run = !matches!(state, Found::Nothing) || self.window.is_absent;
         let (mut span, longest_lease) = match state {
             Found::Nothing => (0, self.settings.max_lease),
             Found::Damaged(_) => (full, self.settings.max_lease),
@@ -88,8 +89,8 @@ impl Engine {
             (self.journal.unrestored, self.journal.has_entries) = (holds.0, true);
             self.schedule.add_at_once(Job::Restore);
         }
-        let is_unproved = span > 0 || !self.journal.unrestored.is_empty();
-        let unproved_token = if is_unproved { self.tokens.clock(now.date_micros) } else { 0 };
+        let unproved_token = if has_run { self.tokens.clock(now.date_micros) } else { 0 };
+        self.tokens.observe(unproved_token);
         let span = if self.settings.protects() { span } else { 0 };
         self.grace.restart = Gap { since: now.time, span, unproved_token, ..Gap::NONE };
         self.window.outdate();
@@ -231,7 +232,7 @@ impl Engine {
             Data::Saved(0) => 0,
             // With no protection, nothing has kept the window wide enough for a run that has it.
             _ if !self.settings.protects() => Settings::default().ordinary(),
-            _ => cover.window,
+            _ => cover.window.min(self.settings.ordinary()),
         };
         Saved {
             window,
