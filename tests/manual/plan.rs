@@ -36,7 +36,6 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("design", "server/worker", "it is a diagram"),
     ("examples", "examples/run", "tests/examples runs these programs"),
     ("install", "apt install", "it changes the system; make test-dist installs the .deb"),
-    ("install", "include /etc/dlock", "it needs the .deb; make test-dist loads these lines"),
     ("install", "tar -xzf", "it needs make dist; make test-dist runs the tarballs"),
     ("install", "sudo make", "it changes the system; dlock-client's tests install in a folder"),
     ("install", "ExecPaths", "it needs systemd"),
@@ -51,7 +50,6 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("performance", "callgrind_annotate", "it needs the profile of a benchmark"),
     ("python", "pip install", "it needs a registry; make -C clients/python test-install does it"),
     ("rust", "cargo add", "it changes the reader's own project"),
-    ("upgrading", "cargo test", "it runs other tests"),
 ];
 
 fn is_listed(block: &Block, (page, piece, _reason): &(&str, &str, &str)) -> bool {
