@@ -85,9 +85,7 @@ pack_deb() {
   lay_out "$tree/usr" vendor-completions
   gzip -9n "$tree/usr/share/man/man1/dlock.1"
   install -D -m 644 "$root/LICENSE" "$tree/usr/share/doc/dlock/copyright"
-  install -D -m 644 "$root/packaging/debian/dlock.conf" "$tree/etc/dlock/dlock.conf"
   install -D -m 755 "$root/packaging/debian/prerm" "$tree/DEBIAN/prerm"
-  echo /etc/dlock/dlock.conf >"$tree/DEBIAN/conffiles"
   (cd "$tree" && find usr -type f -exec md5sum {} + | sort -k 2 >DEBIAN/md5sums)
   sed -e "s/@VERSION@/$version/; s/@ARCHITECTURE@/$architecture/; s/@GLIBC@/$glibc/" \
     -e "s/@SIZE@/$(du -sk --apparent-size "$tree/usr" | cut -f 1)/" \

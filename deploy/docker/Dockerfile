@@ -14,5 +14,8 @@ RUN tar -xzf dlock-*-linux-"$(uname -m)".tar.gz --strip-components 1 \
 
 FROM $BASE
 COPY --from=files /out/ /usr/local/
+# This is the server's dir. The module's files there must outlast the container.
+WORKDIR /data
+VOLUME /data
 # The entry point of each official image starts its own server when it is given a .conf file.
 CMD ["/usr/local/share/dlock/single.conf"]

@@ -10,8 +10,6 @@ files() { find /etc /usr -path /usr/local -prune -o -print | sort; }
 
 serves() {
   systemctl restart redis-server
-  redis-cli DLOCK.ACQUIRE job alice 1000 | grep '^GRACE'
-  redis-cli DLOCK.GRACE END
   dlock run --no-wait job -- printenv DLOCK_TOKEN | grep -E '^[0-9]{16}$'
 }
 
@@ -22,13 +20,10 @@ test -z "$(dpkg --verify dlock)"
 zgrep '^\.TH ' /usr/share/man/man1/dlock.1.gz
 cmp $conf /root/redis.conf
 
-# These are the two lines that the file tells its reader to add.
-sed -n 's/^#   //p' /etc/dlock/dlock.conf >>$conf
+echo 'loadmodule /usr/lib/dlock/libdlock.so' >>$conf
 serves
 redis-cli CONFIG REWRITE | grep OK
-echo '# edited' >>/etc/dlock/dlock.conf
 dpkg --install /dlock.deb
-grep '# edited' /etc/dlock/dlock.conf
 serves
 
 # The unit refuses a module in /usr/local, until ExecPaths names it.

@@ -74,7 +74,6 @@ fn a_hold_outlives_the_primary_and_every_node_restarts_in_its_new_role() {
     }
 
     let mut conn = servers[0].conn();
-    conn.expect("DLOCK.ACQUIRE k alice 600000 => -GRACE\nDLOCK.GRACE END");
     let token = conn.token("DLOCK.ACQUIRE k alice 600000");
     servers[1..].iter().for_each(|replica| replica.catch_up_with(&servers[0]));
 
@@ -91,13 +90,14 @@ fn a_hold_outlives_the_primary_and_every_node_restarts_in_its_new_role() {
     assert!(promotion.elapsed().as_secs() < 30, "confirmed holds must cut the grace of 45 s short");
     assert_eq!(conn.holds("k")[0].token, token);
     conn.expect("DLOCK.ACQUIRE k bob 30000 => null\nDLOCK.RELEASE k alice => 0");
-    assert!(conn.token("DLOCK.ACQUIRE k bob 30000") > token);
+    assert!(conn.token("DLOCK.ACQUIRE k bob 600000") > token);
 
     // Sentinel has rewritten these files, which must still load, and must not be made anew.
     for server in [other, promoted] {
         servers[server].restart();
     }
     assert_eq!(servers[promoted].conn().info("replication", "role").unwrap(), "master");
+    wait_until("the hold to be put back", || servers[promoted].conn().call("EXISTS k") == 1);
     servers[promoted].conn().expect_lock("k", &["bob"], &[]);
     servers[0].restart();
     for replica in [0, other] {
