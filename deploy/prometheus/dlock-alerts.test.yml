@@ -44,6 +44,31 @@ tests:
               summary: bad has granted no lock for 2 minutes.
               description: Run `dlock log` to see why the grace began.
 
+  - name: a primary that may not promise, but not a replica or a short pause
+    interval: 30s
+    input_series:
+      - series: dlock_may_promise{job="dlock", instance="bad"}
+        values: 0x10
+      - series: redis_instance_info{job="dlock", instance="bad", role="master"}
+        values: 1x10
+      - series: dlock_may_promise{job="dlock", instance="replica"}
+        values: 0x10
+      - series: redis_instance_info{job="dlock", instance="replica", role="slave"}
+        values: 1x10
+      - series: dlock_may_promise{job="dlock", instance="good"}
+        values: 1 1 1 1 0 1x5
+      - series: redis_instance_info{job="dlock", instance="good", role="master"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: DlockMayNotPromise, eval_time: 0m, exp_alerts: []}
+      - alertname: DlockMayNotPromise
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: dlock, instance: bad, severity: critical}
+            exp_annotations:
+              summary: bad is a primary, but grants and renews no lock.
+              description: Check that it can reach its replicas, and the Sentinels or the cluster.
+
   - name: time-outs that go on, but not one burst
     interval: 1m
     input_series:
@@ -58,8 +83,8 @@ tests:
         exp_alerts:
           - exp_labels: {job: dlock, instance: bad, severity: critical}
             exp_annotations:
-              summary: The replicas of bad do not confirm holds in time.
-              description: Run `dlock doctor`, and check the replicas.
+              summary: The replicas or the disk of bad do not get holds in time.
+              description: Run `dlock doctor`, and check the replicas and the disk.
 
   - name: a long wait, but not a standby that starts again
     interval: 1m
@@ -128,20 +153,3 @@ tests:
             exp_annotations:
               summary: A held lock was deleted, overwritten or evicted on bad.
               description: Run `dlock log` to see which lock it was.
-
-  - name: a rise of dlock_unprotected_leases, but not a restart
-    interval: 1m
-    input_series:
-      - series: dlock_unprotected_leases{job="dlock", instance="bad"}
-        values: 3 3 4x15
-      - series: dlock_unprotected_leases{job="dlock", instance="good"}
-        values: 3 3 0x15
-    alert_rule_test:
-      - {alertname: DlockUnprotectedLeases, eval_time: 13m, exp_alerts: []}
-      - alertname: DlockUnprotectedLeases
-        eval_time: 3m
-        exp_alerts:
-          - exp_labels: {job: dlock, instance: bad, severity: warning}
-            exp_annotations:
-              summary: A failover of bad could give a lock a second holder.
-              description: Run `dlock doctor`.

@@ -21,6 +21,16 @@ groups:
           summary: "{{ $labels.instance }} has granted no lock for 2 minutes."
           description: "Run `dlock log` to see why the grace began."
 
+      - alert: DlockMayNotPromise
+        expr: dlock_may_promise == 0 and on (job, instance) redis_instance_info{role="master"}
+        # A restart or a failover causes some seconds of this.
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is a primary, but grants and renews no lock."
+          description: "Check that it can reach its replicas, and the Sentinels or the cluster."
+
       - alert: DlockConfirmationsFail
         expr: increase(dlock_confirmation_timeouts[3m]) > 0
         # A failover causes a short burst, which must wake nobody.
@@ -28,8 +38,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "The replicas of {{ $labels.instance }} do not confirm holds in time."
-          description: "Run `dlock doctor`, and check the replicas."
+          summary: "The replicas or the disk of {{ $labels.instance }} do not get holds in time."
+          description: "Run `dlock doctor`, and check the replicas and the disk."
 
       - alert: DlockLongWait
         expr: dlock_longest_wait_ms > 5 * 60 * 1000
@@ -62,11 +72,3 @@ groups:
         annotations:
           summary: "A held lock was deleted, overwritten or evicted on {{ $labels.instance }}."
           description: "Run `dlock log` to see which lock it was."
-
-      - alert: DlockUnprotectedLeases
-        expr: increase(dlock_unprotected_leases[10m]) > 0
-        labels:
-          severity: warning
-        annotations:
-          summary: "A failover of {{ $labels.instance }} could give a lock a second holder."
-          description: "Run `dlock doctor`."

@@ -99,7 +99,9 @@ fn prometheus_has_every_series_and_alerts_on_real_incidents() {
     let info = conn.call("INFO dlock").text();
     let plain_fields = names(&info).into_iter().filter(|name| !name.contains("_le_"));
     for name in plain_fields.chain(names(&read(ALERTS))).collect::<BTreeSet<_>>() {
-        assert_eq!(monitor.query(&format!("{name}{{job=\"dlock\", key=\"\"}}")), [0.0], "{name}");
+        let (query, value) =
+            (format!("{name}{{job=\"dlock\", key=\"\"}}"), name == "dlock_may_promise");
+        assert_eq!(monitor.query(&query), [f64::from(value)], "{name}");
     }
     assert_eq!(monitor.query("up{job=\"dlock\"}"), [1.0]);
     wait_until("no alert", || monitor.query("ALERTS").is_empty());
@@ -118,6 +120,9 @@ fn prometheus_has_every_series_and_alerts_on_real_incidents() {
     }
     let median = monitor.query("histogram_quantile(0.5, dlock_hold_ms_bucket)")[0];
     assert!((100.0..=conn.info_int("dlock", "dlock_hold_time_ms") as f64 * 3.0).contains(&median));
+
+    conn.ok("CONFIG SET dlock.confirm-replicas 1");
+    monitor.wait_for_alert("DlockMayNotPromise");
 }
 
 #[test]
