@@ -5,7 +5,7 @@ use super::events::{EventHandler, ServerEvent};
 use super::guard::guard;
 use super::{Context, Loader, OwnedStr};
 use redis_module::raw::RedisModuleCtx;
-use std::ffi::c_char;
+use std::ffi::{CStr, CString, c_char};
 
 const MESSAGE_TYPE: u8 = 1;
 
@@ -25,9 +25,10 @@ impl Loader<'_> {
 impl Context {
     /// With no target, it goes to every node.
     pub fn tell_cluster(&self, target: Option<&[u8; 40]>, message: &[u8]) {
-        let target = target.map_or(std::ptr::null(), |id| id.as_ptr().cast());
+        let id = target.and_then(|id| CString::new(*id).ok());
+        let target = id.as_deref().map_or(std::ptr::null(), CStr::as_ptr);
         let (start, length) = (message.as_ptr().cast(), message.len() as u32);
-        // SAFETY: the context is live, an id has 40 bytes, and the server copies the message.
+        // SAFETY: the context is live, the id ends in NUL, and the server copies the message.
         unsafe {
             api!(RedisModule_SendClusterMessage)(self.0, target, MESSAGE_TYPE, start, length)
         };

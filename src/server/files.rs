@@ -70,8 +70,8 @@ fn journal_head(length: u64) -> Vec<u8> {
 }
 
 /// Returns all that can be read. The rest is damage, unless it lies past the synced part, where a
-/// crash may have torn entries that nobody was told of.
-pub fn parse_journal(bytes: &[u8], now: Now) -> (KeptHolds, Result<(), Damage>) {
+/// crash may have torn entries that nobody was told of. `Ok` has the length of that part.
+pub fn parse_journal(bytes: &[u8], now: Now) -> (KeptHolds, Result<usize, Damage>) {
     let mut holds = KeptHolds::default();
     let Some((head, mut frames)) = bytes.split_at_checked(JOURNAL_HEAD_BYTES) else {
         return (holds, Err(Damage::CutShort));
@@ -83,7 +83,7 @@ pub fn parse_journal(bytes: &[u8], now: Now) -> (KeptHolds, Result<(), Damage>) 
             Err(Damage::Invalid("head, perhaps of a newer release"))
         }
         read if read < synced => result.and(Err(Damage::CutShort)),
-        _ => Ok(()),
+        _ => Ok(frames.len()),
     };
     (holds, result)
 }

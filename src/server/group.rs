@@ -1,7 +1,7 @@
 //! A primary and its replicas: heartbeats, acknowledgements and changes of role.
 
 use super::state::state;
-use super::{HEARTBEAT, clock, peers, waiting};
+use super::{HEARTBEAT, clock, peers, restart, waiting};
 use crate::ffi::{Context, RoleChange, ServerInfo, TimerContext, log_notice, log_warning};
 use dlock_core::succession::{Heartbeat, Pulse, Replica, StreamPosition, Wire};
 use dlock_core::{Millis, Time};
@@ -89,7 +89,10 @@ pub fn demoted(change: &RoleChange) {
 
 /// For an operator. Returns the milliseconds that were left.
 pub fn end_grace() -> Millis {
-    let left = state().engine.end_grace(clock::time());
+    let state = &mut *state();
+    let left = state.engine.end_grace(clock::time());
+    // Or a crash right after the reply would bring the grace back.
+    restart::save_now(state, None);
     log_warning(&format!("DLOCK.GRACE END has cut {left} ms from the grace"));
     left
 }

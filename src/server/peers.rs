@@ -42,12 +42,16 @@ fn view_of(context: &Context, sender: &NodeId) -> PeerView {
     }
 }
 
+// `CLUSTER NODES` never comes back into the module, so these may call it with the state locked.
+
 pub fn tell(context: &Context) {
-    let notice = state().engine.notice(clock::now());
+    let slots = || {
+        let nodes = context.cluster_nodes();
+        owners(&nodes).filter(|node| node.is("myself")).flat_map(|node| node.slots).collect()
+    };
+    let notice = state().engine.notice(slots, clock::now());
     notice.inspect(|notice| context.tell_cluster(None, &notice.encode()));
 }
-
-// `CLUSTER NODES` never comes back into the module, so these may call it with the state locked.
 
 pub fn ask(context: &Context) {
     let primaries = || owners(&context.cluster_nodes()).count();

@@ -67,13 +67,19 @@ fn read_state(path: &Path) -> Found<Saved> {
 }
 
 fn read_journal(path: &Path, now: Now) -> Found<KeptHolds> {
-    let (holds, cause) =
-        match files::read(path).map(|it| it.map(|it| files::parse_journal(&it, now))) {
-            Ok(None) => return Found::Nothing,
-            Ok(Some((holds, Ok(())))) => return Found::Whole(holds),
-            Ok(Some((holds, Err(damage)))) => (holds, damage.to_string()),
-            Err(error) => (KeptHolds::default(), error.to_string()),
-        };
+    let (holds, cause) = match files::read(path)
+        .map(|it| it.map(|it| files::parse_journal(&it, now)))
+    {
+        Ok(None) => return Found::Nothing,
+        Ok(Some((holds, Ok(0)))) => return Found::Whole(holds),
+        Ok(Some((holds, Ok(torn)))) => {
+            let path = path.display();
+            log_warning(&format!("{path} ends in {torn} torn bytes, which held no promised lock"));
+            return Found::Whole(holds);
+        }
+        Ok(Some((holds, Err(damage)))) => (holds, damage.to_string()),
+        Err(error) => (KeptHolds::default(), error.to_string()),
+    };
     let outcome = "nothing is granted until every long lease has ended or you send DLOCK.GRACE END";
     unreadable(path, cause, outcome);
     Found::Damaged(Some(holds))

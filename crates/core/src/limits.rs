@@ -26,5 +26,6 @@ pub const STEPS_PER_TRANSACTION: usize = 256;
 pub const SHORTEST_AUTORENEW: Millis = 100;
 /// Holds a lock whose record could not be read.
 pub const UNREADABLE_OWNER: &[u8] = b"dlock:unreadable";
+pub const UNREADABLE_TOKEN: Token = 1;
 /// The greatest `dlock.log-max-len`, which bounds the time to list or free the log.
 pub const MAX_LOG_LEN: u64 = 100_000;

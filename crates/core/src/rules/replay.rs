@@ -3,7 +3,7 @@
 
 use super::transaction::{KeyIndex, Transaction};
 use crate::codec::{self, Damage, Elapsed, Record};
-use crate::limits::{MAX_DURATION, UNREADABLE_OWNER};
+use crate::limits::{MAX_DURATION, UNREADABLE_OWNER, UNREADABLE_TOKEN};
 use crate::{Change, Engine, Hold, Lock, LockId, Mode, Name, Now, Time};
 
 /// Where a whole stored lock comes from.
@@ -99,7 +99,7 @@ impl Transaction<'_, '_> {
             }
             Err(_) if self.is_unreadable(key) => Ok(()),
             Err(damage) => {
-                let hold = Hold::new(1, MAX_DURATION, self.now.time);
+                let hold = Hold::new(UNREADABLE_TOKEN, MAX_DURATION, self.now.time);
                 self.apply(
                     key,
                     Change::Put { mode: Mode::Exclusive, owner: UNREADABLE_OWNER, hold },
@@ -111,7 +111,7 @@ impl Transaction<'_, '_> {
 
     fn is_unreadable(&self, key: KeyIndex) -> bool {
         let hold = self.lock(key).and_then(|lock| lock.get(UNREADABLE_OWNER));
-        hold.is_some_and(|hold| hold.token == 1)
+        hold.is_some_and(|hold| hold.token == UNREADABLE_TOKEN)
     }
 
     /// Applies a final `RELEASE`, the only command that is replicated as it was sent.

@@ -48,7 +48,8 @@ impl Engine {
     }
 
     /// The message for all the other nodes, when [`Step::TellPeers`](crate::Step) asks for it.
-    pub fn notice(&mut self, now: Now) -> Option<Message> {
+    /// `slots` gives those that this node owns.
+    pub fn notice(&mut self, slots: impl FnOnce() -> Vec<SlotRange>, now: Now) -> Option<Message> {
         let (testament, peers) = (self.testament(now), &mut self.peers);
         let is_new = now.time < peers.repeats_until;
         let rest = match () {
@@ -60,7 +61,10 @@ impl Engine {
         self.schedule.move_to(&mut peers.notice_due, due, Job::TellPeers);
         peers.told_at = now.time;
         let moves_left = peers.own_moves_until.ms_from(now.time);
-        self.is_primary.then_some(Message::Notice(Notice { testament, moves_left, is_new }))
+        let slots_gone =
+            peers.slots_gone((self.is_primary && testament.grace_left > 0).then(slots));
+        let notice = Notice { testament, moves_left, slots_gone, is_new };
+        self.is_primary.then_some(Message::Notice(notice))
     }
 
     /// The question for all the other nodes, if this one needs them to vouch for it. `primaries`
@@ -84,13 +88,15 @@ impl Engine {
         now: Now,
     ) -> Option<Message> {
         match message {
-            Message::Notice(Notice { testament, moves_left, is_new }) => {
+            Message::Notice(Notice { testament, moves_left, slots_gone, is_new }) => {
                 self.catch_up_with(testament.token, now);
                 if moves_left > 0 {
                     self.peers.moves_until =
                         self.peers.moves_until.max(now.time.plus_ms(moves_left));
                 }
-                if self.peers.hear(sender, &testament, || view().slots, now.time) {
+                let gone = slots_gone.into_iter().map(|(first, last)| first..=last);
+                let slots = || view().slots.into_iter().chain(gone).collect();
+                if self.peers.hear(sender, &testament, slots, now.time) {
                     self.serve_all();
                 }
                 if is_new {

@@ -46,6 +46,8 @@ pub struct Journal {
     /// The batch with the latest long hold.
     pub needed_batch: u64,
     pub has_entries: bool,
+    /// The file lacks holds that this server did not grant, until it has this batch.
+    pub whole_from: Option<u64>,
     /// What the file had at the start, and the keys do not have yet.
     pub unrestored: ByName<Records>,
     /// Why the file cannot be written.

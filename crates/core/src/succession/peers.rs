@@ -3,7 +3,7 @@
 use super::Testament;
 use crate::name::ByName;
 use crate::{Name, Time};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 pub type NodeId = [u8; 40];
@@ -42,6 +42,8 @@ pub struct Peers {
     pub own_moves_until: Time,
     /// The same for any node.
     pub moves_until: Time,
+    /// The slots that this node has owned during its grace.
+    owned: BTreeSet<u16>,
     pub node_count: usize,
     pub told_at: Time,
     pub notice_due: Time,
@@ -58,6 +60,7 @@ impl Default for Peers {
             vouches: BTreeMap::new(),
             own_moves_until: Time::AT_ONCE,
             moves_until: Time::AT_ONCE,
+            owned: BTreeSet::new(),
             node_count: 0,
             told_at: Time::AT_ONCE,
             notice_due: Time::NEVER,
@@ -70,6 +73,17 @@ impl Peers {
     #[inline]
     pub fn has_closures(&self) -> bool {
         !self.closures.is_empty()
+    }
+
+    /// Takes the slots that this node owns now, if it is in a grace. Returns those that have left
+    /// it, which a node that starts later could not know of.
+    pub fn slots_gone(&mut self, owned: Option<Vec<SlotRange>>) -> Vec<(u16, u16)> {
+        let earlier = std::mem::take(&mut self.owned);
+        let Some(owned) = owned else { return Vec::new() };
+        self.owned = owned.into_iter().flatten().collect();
+        let gone: Vec<_> = earlier.difference(&self.owned).copied().collect();
+        self.owned.extend(&gone);
+        gone.chunk_by(|&a, &b| a + 1 == b).map(|run| (run[0], run[run.len() - 1])).collect()
     }
 
     /// Says whether anything may have opened sooner.

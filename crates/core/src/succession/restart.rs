@@ -5,11 +5,13 @@ use super::journal::read_hold;
 use super::testament::Data;
 use super::window::REVIEW;
 use super::{KeptHolds, Saved};
+use crate::limits::UNREADABLE_TOKEN;
 use crate::rules::Transaction;
 use crate::schedule::Job;
 use crate::state::Tokens;
 use crate::state::promises::Stage;
 use crate::{Change, Engine, Hold, LockId, Millis, Mode, Now, Settings, Time, Token};
+use std::collections::BTreeSet;
 
 /// The machine's clocks.
 #[derive(Clone, Copy)]
@@ -52,7 +54,7 @@ impl Saved {
     /// The date for the new run. It goes on from the last, unless no hold depends on that.
     pub fn date(&self, clocks: Reading<'_>) -> u64 {
         match (self.window, self.longest_lease, self.data) {
-            (0, 0, Data::Unsynced | Data::SyncedAof | Data::Saved(_)) => clocks.wall_micros,
+            (0, 0, data) if data != Data::Replicated => clocks.wall_micros,
             _ => self.testament.date_micros + self.age(clocks),
         }
     }
@@ -143,6 +145,10 @@ impl Engine {
         let is_whole = match std::mem::replace(&mut self.expected_data, Data::Unsynced) {
             Data::SyncedAof => from_aof,
             Data::Saved(holds) => holds == self.table.hold_count() as u64,
+            Data::Journaled => {
+                self.end_released_holds(now);
+                false
+            }
             Data::Unsynced | Data::Replicated => false,
         };
         if is_whole && !self.window.is_absent {
@@ -151,6 +157,27 @@ impl Engine {
             self.update_grace(now);
         }
         self.keep_all_holds();
+    }
+
+    /// An old RDB file may have long holds that were released since. They would keep their names
+    /// taken for the rest of their leases.
+    fn end_released_holds(&mut self, now: Time) {
+        let records = self.journal.unrestored.iter().flat_map(|(_, records)| records.values());
+        let kept: BTreeSet<_> = records.map(|&(token, _)| token).collect();
+        for id in Vec::from_iter((0..).map_while(|page| self.table.ids_in(page)).flatten()) {
+            let Some(lock) = self.table.get(id) else { continue };
+            let is_released = |(_, hold): &(_, Hold)| {
+                self.grace.ends_at().max(now) < hold.frees_at()
+                    && !kept.contains(&hold.token)
+                    && hold.token != UNREADABLE_TOKEN
+            };
+            let released = lock.holds().filter(is_released).map(|it| (it.0.to_vec(), it.1));
+            let (mode, released) = (lock.mode(), Vec::from_iter(released));
+            for (owner, hold) in released {
+                let hold = hold.older_by(hold.frees_at().micros_since(now).cast_signed());
+                self.table.put_hold(id, mode, &owner, hold, &mut self.schedule);
+            }
+        }
     }
 
     /// Whether every write is in the AOF, and synced, before its reply.
@@ -226,6 +253,7 @@ impl Engine {
             _ if !self.is_primary => Data::Replicated,
             Some(is_saved) if has_all && (is_saved || holds == 0) => Data::Saved(holds),
             _ if has_all && self.has_synced_aof => Data::SyncedAof,
+            _ if self.settings.protects() && self.journal.whole_from.is_none() => Data::Journaled,
             _ => Data::Unsynced,
         };
         let window = match data {
@@ -271,8 +299,18 @@ impl Engine {
     pub fn journal_synced(&mut self, result: Result<u64, Box<str>>) {
         self.journal.failure = result.as_ref().err().cloned();
         match result {
-            Ok(batch) => self.reach(Stage::Journal, batch),
+            Ok(batch) => {
+                self.reach(Stage::Journal, batch);
+                self.note_if_journal_is_whole();
+            }
             Err(_) => self.break_promises_at(Stage::Journal),
+        }
+    }
+
+    fn note_if_journal_is_whole(&mut self) {
+        let synced = self.promises.reached[Stage::Journal as usize];
+        if self.journal.whole_from.take_if(|batch| *batch <= synced).is_some() {
+            self.save_state();
         }
     }
 
@@ -351,6 +389,8 @@ impl Engine {
 
     pub(super) fn keep_all_holds(&mut self) {
         if self.table.hold_count() > 0 && self.settings.protects() {
+            self.journal.whole_from = Some(u64::MAX);
+            self.save_state();
             self.schedule.add_at_once(Job::KeepPage(0));
         }
     }
@@ -359,6 +399,9 @@ impl Engine {
         if let Some(ids) = self.table.ids_in(page) {
             ids.for_each(|id| self.keep_lock(id, now));
             self.schedule.add(now.time, Job::KeepPage(page + 1));
+        } else {
+            self.journal.whole_from = Some(self.journal.batch);
+            self.note_if_journal_is_whole();
         }
     }
 }

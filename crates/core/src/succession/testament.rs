@@ -73,6 +73,8 @@ pub struct Heartbeat {
 pub enum Data {
     /// Anything may be missing.
     Unsynced,
+    /// The same, but the journal has every long hold, so any other in the data was released.
+    Journaled,
     SyncedAof,
     /// It was saved at a clean stop, with this many holds.
     Saved(u64),
@@ -102,6 +104,8 @@ pub struct Notice {
     pub testament: Testament,
     /// For how long a hold that has left or reached the sender may be on no replica.
     pub moves_left: Millis,
+    /// The first and last of each range of slots that has left the sender during its grace.
+    pub slots_gone: Vec<(u16, u16)>,
     /// The sender has just started, and wants the others' notices.
     pub is_new: bool,
 }
