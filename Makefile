@@ -3,10 +3,13 @@ export REDIS_SERVER ?= redis-server
 CARGO ?= cargo
 PREFIX ?= /usr/local
 BUILT = $(or $(CARGO_TARGET_DIR),target)
+NEXTEST = scripts/nextest.sh run --locked --workspace
+CLIENTS = client-java client-python client-node
 for_each_client = set -e; for language in java python node; do $(MAKE) -C clients/$$language $(1); done
 
 .DEFAULT_GOAL := help
-.PHONY: help setup module command build install dist test-dist demo run test-build test test-matrix \
+.PHONY: help setup module command build install dist test-dist demo run check test test-install test-matrix \
+  test-libraries test-programs $(CLIENTS) spring-example test-examples check-build test-build \
   test-release test-refusal memcheck simulate fuzz bench faults lint lint-clients lint-examples lint-rivals
 
 help: ## List the targets
@@ -31,7 +34,7 @@ install: build ## Install under PREFIX (/usr/local), staged in DESTDIR if that i
 dist: ## Pack tarballs and .debs for x86-64 and arm64 in target/dist
 	@packaging/dist.sh "$(BUILT)"
 
-test-dist: dist ## Install and run those packages, and build the image (needs root on x86-64 Debian)
+test-dist: dist test-install ## Install and run all the packages, and build the image (needs root on x86-64 Debian)
 	@packaging/test.sh "$(BUILT)"
 
 demo: setup module ## Show the lock at work on a throwaway server
@@ -41,19 +44,37 @@ demo: setup module ## Show the lock at work on a throwaway server
 run: setup module ## Run a server in the foreground with redis.conf
 	$(REDIS_SERVER) redis.conf $(ARGS)
 
-test-build: setup module
-	@scripts/setup.sh ps redis-cli prometheus systemd
+# The harness makes each of the next goals before it uses their files, so none is ever stale.
+test-libraries:
 	$(CARGO) build --release --locked -p dlock-clockshim -p dlock-neighbour
-	$(CARGO) build --locked -p dlock --features inject-panics
-	$(CARGO) build --locked -p dlock-client --features tokio --bins --example driver
-	$(CARGO) build --locked -p dlock-bench
-	@$(call for_each_client,build)
+
+# With these targets, the dependencies have the same features as in the tests, and are built once.
+test-programs:
+	$(CARGO) build --locked --workspace --lib --bins --examples --features dlock/inject-panics
+
+$(CLIENTS): client-%:
+	@$(MAKE) -C clients/$* build
+
+spring-example:
+	@$(MAKE) -C clients/java example-jar
+
+test-examples: client-python client-node
 	@scripts/examples.sh python node go java
 
-# The scenarios spend most of their time in waiting, so several can share a core.
-test: test-build ## Run every test, on servers that the tests start
-	$(CARGO) test --locked --workspace --no-fail-fast -- --skip clients::scenarios::
-	$(CARGO) test --locked --workspace --test servers -- --test-threads 4 clients::scenarios::
+check-build: setup module test-libraries test-programs
+
+test-build: check-build $(CLIENTS) spring-example test-examples
+	@scripts/setup.sh ps redis-cli prometheus systemd
+
+check: check-build ## Run the tests of the core and the module; ARGS filters them
+	$(NEXTEST) -E 'package(dlock-core) | test(/^(locks|storage|failover)::/)' $(ARGS)
+
+test: test-build ## Run every test, on servers that the tests start; ARGS filters them
+	$(CARGO) test --locked --workspace --doc
+	$(NEXTEST) $(ARGS)
+
+test-install: setup ## Install the Java, Python and Node packages in empty projects, and use them
+	@$(call for_each_client,test-install)
 
 test-release: setup module ## Check the data and the clients of each release (needs git history)
 	@CARGO='$(CARGO)' tests/release/build "$(BUILT)/releases"
@@ -82,7 +103,7 @@ TOO_SLOW = transfers:: an_aof_that_is_cut_anywhere kill_9_under_load a_thousand_
   a_cycle_that_is_too_long autorenew_keeps_every_key the_watchdog_goes_on \
   scale:: depth_stops_at_a_million memory_comes_back no_policy_lets \
   eviction:: renamed_locks_leave
-memcheck: test-build ## Run the server tests with every server under valgrind; ARGS filters them
+memcheck: check-build ## Run the server tests with every server under valgrind; ARGS filters them
 	@scripts/setup.sh valgrind
 	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test servers -- $(TOO_SLOW:%=--skip %) \
 	  $(or $(ARGS),locks:: storage:: failover::)
@@ -101,9 +122,8 @@ bench: setup module ## Measure DLOCK beside other locks; ARGS=--help lists the o
 	@scripts/setup.sh valgrind
 	$(CARGO) run --release --locked -p dlock-bench -- $(ARGS)
 
-faults: setup module ## Inject faults under load and check the history: DURATION=4m SEED=n
+faults: setup module test-libraries ## Inject faults under load and check the history: DURATION=4m SEED=n
 	@scripts/setup.sh partitions
-	$(CARGO) build --release --locked -p dlock-clockshim
 	$(CARGO) run --release --locked -p dlock-faults -- \
 	  $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(ARGS)
 

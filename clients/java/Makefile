@@ -1,6 +1,8 @@
 # Maven fetches the libraries and packs the jars. The rest calls the JDK, which starts much sooner.
 MVN = mvn --batch-mode --quiet --strict-checksums
 JAVAC = javac --release 17 -encoding UTF-8 -g
+# A short run would spend more on the optimizing compiler than it gains.
+JAVA = java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 # The folders are listed too, because a deleted file changes only its folder.
 SOURCES := $(shell find src)
 MAIN = $(filter src/main/%.java,$(SOURCES))
@@ -11,7 +13,8 @@ TEST_URL = redis://127.0.0.1:$(or $(DLOCK_TEST_PORT),$(error Set DLOCK_TEST_PORT
 URL ?= redis://127.0.0.1:6379
 
 .DELETE_ON_ERROR:
-.PHONY: build setup lint test test-client test-example test-install example
+.PHONY: build setup lint test test-install run-test run-test-example run-test-install \
+  example example-jar
 
 build: target/.compiled
 
@@ -53,23 +56,30 @@ lint: target/lib/.fetched $(EXAMPLE_JAR)
 	$(MVN) checkstyle:check
 	shellcheck driver install-test/run
 
-test: test-client test-example
+# Each of these has a server of its own, with a fresh build of the module.
+test:
+	@../../scripts/with-server.sh $(MAKE) run-test run-test-example
 
-test-client: build
+test-install:
+	@../../scripts/with-server.sh $(MAKE) run-test-install
+
+run-test: build
 	@echo "Testing on $(TEST_URL)"
-	java -cp 'target/classes:target/test-classes:target/lib/*' \
+	$(JAVA) -cp 'target/classes:target/test-classes:target/lib/*' \
 	  org.junit.platform.console.ConsoleLauncher execute --scan-classpath target/test-classes \
 	  --fail-if-no-tests --details summary --disable-banner --disable-ansi-colors
 
 # A database other than 0 shows that the locks follow Spring's settings.
-test-example: $(EXAMPLE_JAR)
-	java -jar $< --spring.data.redis.url=$(TEST_URL)/3 >$(EXAMPLE)/target/output.txt \
+run-test-example: $(EXAMPLE_JAR)
+	$(JAVA) -jar $< --spring.data.redis.url=$(TEST_URL)/3 >$(EXAMPLE)/target/output.txt \
 	  || { cat $(EXAMPLE)/target/output.txt; exit 1; }
 	diff $(EXAMPLE)/expected.txt $(EXAMPLE)/target/output.txt
 
-test-install: | setup
+run-test-install: | setup
 	$(install)
 	install-test/run $(TEST_URL)
+
+example-jar: $(EXAMPLE_JAR)
 
 example: $(EXAMPLE_JAR)
 	@java -jar $< '--spring.data.redis.url=$(URL)' \

@@ -1,7 +1,7 @@
 BIN := node_modules/.bin
 INSTALLED := node_modules/.package-lock.json
 
-.PHONY: build setup lint test test-install pack
+.PHONY: build setup lint test test-install run-test run-test-install pack
 
 build: build/driver.mjs
 
@@ -24,10 +24,17 @@ lint: dist/index.js
 	$(BIN)/tsc --noEmit
 	$(BIN)/tsc --noEmit -p test
 
-test: build
-	node --test --test-concurrency=1 --test-timeout=120000 build/*.test.mjs
+# Each of these has a server of its own, with a fresh build of the module.
+test:
+	@../../scripts/with-server.sh $(MAKE) run-test
 
-test-install: dist/index.js
+test-install:
+	@../../scripts/with-server.sh $(MAKE) run-test-install
+
+run-test: build
+	node --test --test-reporter=spec --test-concurrency=1 --test-timeout=120000 build/*.test.mjs
+
+run-test-install: dist/index.js
 	test/install/run
 
 pack: dist/index.js

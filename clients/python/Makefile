@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PINS := requirements-dev.txt ../../examples/requirements.txt ../../examples/requirements-lint.txt
 INSTALLED := $(VENV)/dlock-python.installed
 
-.PHONY: build lint test test-install
+.PHONY: build lint test test-install run-test run-test-install
 
 # A copy of the inputs is kept, so that there is nothing to do until one changes.
 build:
@@ -22,8 +22,15 @@ lint: build
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
-test: build
+# Each of these has a server of its own, with a fresh build of the module.
+test:
+	@../../scripts/with-server.sh $(MAKE) run-test
+
+test-install:
+	@../../scripts/with-server.sh $(MAKE) run-test-install
+
+run-test: build
 	$(BIN)/python -m pytest --quiet
 
-test-install: build
+run-test-install: build
 	tests/install.sh

@@ -1,9 +1,8 @@
 //! One running example, started as a user would start it.
 
-use dlock_harness::{PATIENCE, project_root, wait_for};
+use dlock_harness::{PATIENCE, make, project_root, wait_for};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
-use std::sync::Once;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread;
 
@@ -16,13 +15,8 @@ pub struct Program {
 impl Program {
     /// `path` is relative to examples/.
     pub fn start(path: &str, args: &[&str]) -> Self {
-        // Keeps parallel tests from installing over each other.
-        static INSTALL: Once = Once::new();
-        INSTALL.call_once(|| {
-            let mut install = Command::new(project_root().join("scripts/examples.sh"));
-            assert!(install.args(["python", "node", "go", "java"]).status().unwrap().success());
-        });
-
+        // `examples/run` would install too, but parallel tests would do so over each other.
+        make("test-examples");
         let mut command = Command::new(project_root().join("examples/run"));
         command.arg(path).args(args).env("PYTHONUNBUFFERED", "1").env_remove("PYTHONOPTIMIZE");
         command.env("PYTHONPATH", project_root().join("examples/python"));

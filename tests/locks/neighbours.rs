@@ -5,7 +5,7 @@ use dlock_harness::{Server, built_library};
 
 #[test]
 fn a_wait_gets_the_grant_that_its_own_event_brings_about() {
-    let neighbour = built_library("release", "dlock_neighbour");
+    let neighbour = built_library("neighbour");
     let server = Server::builder().config(&format!("loadmodule {neighbour:?}")).start();
     let mut conn = server.conn();
     conn.token("DLOCK.ACQUIRE k victim 600000 SHARED");

@@ -1,10 +1,10 @@
 //! A bug in the module must not take the server down.
 
 use crate::support::{Checks, Messages, blocked};
-use dlock_harness::{Server, built_library};
+use dlock_harness::{Server, faulty_module_path};
 
 fn server_with_a_bug() -> Server {
-    let module = built_library("debug", "dlock");
+    let module = faulty_module_path();
     Server::builder()
         .without_module()
         .config(&format!("loadmodule {module:?}\nnotify-keyspace-events KEd"))

@@ -38,7 +38,7 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("install", "apt install", "it changes the system; make test-dist installs the .deb"),
     ("install", "include /etc/dlock", "it needs the .deb; make test-dist loads these lines"),
     ("install", "tar -xzf", "it needs make dist; make test-dist runs the tarballs"),
-    ("install", "sudo make", "it changes the system; dlock-client's tests install in a folder"),
+    ("install", "sudo make", "it changes the system; tests/operations installs in a folder"),
     ("install", "ExecPaths", "it needs systemd"),
     ("install", "docker build", "it needs Docker"),
     ("install", "docker compose", "it needs Docker"),

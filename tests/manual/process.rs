@@ -1,27 +1,18 @@
 //! Runs the programs that the snippets need.
 
-use dlock_harness::{PATIENCE, project_root};
-use std::env;
+use dlock_harness::{PATIENCE, built_program, make, project_root};
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::Command;
 
-/// A file of the checkout that `make test` builds or installs.
-#[track_caller]
-pub fn built(path: impl AsRef<OsStr>) -> PathBuf {
-    let path = project_root().join(path.as_ref());
-    assert!(path.exists(), "{} is missing: `make test` builds it", path.display());
-    path
-}
-
 pub fn dlock() -> PathBuf {
-    let target = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    built(PathBuf::from(target).join("debug/dlock"))
+    built_program("dlock")
 }
 
 pub fn python() -> Command {
-    limited(built("target/venv/bin/python"))
+    make("client-python");
+    limited(project_root().join("target/venv/bin/python"))
 }
 
 /// A program that is stopped if it hangs.

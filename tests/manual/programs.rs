@@ -3,8 +3,8 @@
 
 use super::pages::{Block, aimed_at};
 use super::plan::{Kind, blocks};
-use super::process::{built, limited, output, python};
-use dlock_harness::Server;
+use super::process::{limited, output, python};
+use dlock_harness::{Server, make, project_root};
 use std::fs;
 use std::process::Command;
 
@@ -50,13 +50,14 @@ fn python_snippets_run() {
 
 #[test]
 fn node_snippets_run() {
+    make("test-examples");
     let join = |page: &[Block]| {
         let (start, end) = page[0].text.split_once("await close();").expect("a call of close");
         format!("{start}{}await close();{end}", concat(&page[1..]))
     };
     run_pages(Kind::Node, join, |_, code| {
         let mut node = limited("node");
-        let examples = built("examples/node_modules/dlock").ancestors().nth(2).unwrap().to_owned();
+        let examples = project_root().join("examples");
         node.args(["--input-type=module", "--eval", code]).current_dir(examples);
         node
     });
@@ -109,11 +110,12 @@ fn java_class(page: &[Block]) -> String {
 
 #[test]
 fn java_snippets_run() {
+    make("client-java");
     run_pages(Kind::Java, java_class, |server, code| {
         let source = server.dir().join("Page.java");
         fs::write(&source, code).unwrap();
         let [classes, lib] =
-            ["classes", "lib"].map(|it| built(format!("clients/java/target/{it}")));
+            ["classes", "lib"].map(|it| project_root().join(format!("clients/java/target/{it}")));
         let mut java = limited("java");
         java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"]);
         java.arg(format!("{}:{}/*", classes.display(), lib.display())).arg(source);

@@ -1,6 +1,6 @@
 //! A folder that stands for an operator's machine, and the processes that run on it.
 
-use dlock_harness::{project_root, wait_for};
+use dlock_harness::{built_program, target_dir, wait_for};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::fs::{self, File};
@@ -9,14 +9,8 @@ use std::process::{Child, Command, Stdio};
 use std::{env, thread};
 use tempfile::{NamedTempFile, TempDir};
 
-fn target() -> PathBuf {
-    project_root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
-}
-
 pub fn dlock() -> PathBuf {
-    let path = target().join("debug/dlock");
-    assert!(path.exists(), "`cargo build -p dlock-client` builds {}", path.display());
-    path
+    built_program("dlock")
 }
 
 pub struct Host {
@@ -49,7 +43,7 @@ impl Host {
         let ours = [self.dir.path().into(), dlock().parent().map(Path::to_owned).unwrap()];
         let system = env::var_os("PATH").unwrap();
         let path = ours.into_iter().chain(env::split_paths(&system));
-        let path = env::join_paths(path.chain([target().join("unpacked/usr/bin")])).unwrap();
+        let path = env::join_paths(path.chain([target_dir().join("unpacked/usr/bin")])).unwrap();
         let output = NamedTempFile::new().unwrap();
         let file = File::options().append(true).open(&output).unwrap();
         let child = Command::new("/bin/sh")

@@ -2,7 +2,7 @@
 
 use super::driver::Client;
 use super::support::*;
-use dlock_harness::Server;
+use dlock_harness::{Server, wait_until};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 scenarios!(
@@ -39,8 +39,11 @@ fn tls_a_password_and_a_database_carry_over(client: Client) {
     driver.release("a");
     driver.hear("b").held();
     assert_eq!(server.conn().pipeline(["SELECT 3", "TYPE k"])[1], "dlock-key");
-    let clients = server.conn().call("CLIENT LIST").text();
-    assert_eq!(clients.matches("user=default").count(), 1, "{clients}");
+    // A connection that is still being opened has not named its user yet.
+    let mut admin = server.conn();
+    wait_until("every connection but this one to have the user's name", || {
+        admin.call("CLIENT LIST").text().matches("user=default").count() == 1
+    });
 }
 
 fn a_user_with_no_channels_waits_in_order(client: Client) {
@@ -102,7 +105,7 @@ fn a_server_that_is_busy_or_full_is_waited_out(client: Client) {
     driver.release("a");
 
     script.try_send_args(["EVAL", "while true do end", "0"]).unwrap();
-    dlock_harness::wait_until("the script to run", || admin.call("PING").code() == Some("BUSY"));
+    wait_until("the script to run", || admin.call("PING").code() == Some("BUSY"));
     let mut driver = client.start(&settings);
     driver.say("a acquire keys=k wait=forever");
     driver.ask("b acquire keys=k wait=0").fails("unavailable");

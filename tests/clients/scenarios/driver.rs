@@ -1,12 +1,12 @@
 //! A client's driver program, and its answers.
 
-use dlock_harness::{PATIENCE, project_root};
+use dlock_harness::{PATIENCE, built_program, make, project_root};
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 /// A language and a variant, such as `java_jedis`.
 #[derive(Clone, Copy)]
@@ -19,17 +19,18 @@ impl Client {
 
     pub fn start(self, settings: &str) -> Driver {
         let (language, variant) = self.0.split_once('_').unwrap();
-        let target = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
         let program = match language {
-            "rust" => project_root().join(target).join("debug/examples/driver"),
-            _ => project_root().join("clients").join(language).join("driver"),
+            "rust" => built_program("examples/driver"),
+            _ => {
+                make(&format!("client-{language}"));
+                project_root().join("clients").join(language).join("driver")
+            }
         };
         let mut command = Command::new(&program);
         command.arg(variant).args(settings.split_whitespace());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap_or_else(|error| {
-            panic!("{}: {error}. `make test-build` builds it.", program.display())
-        });
+        let mut child =
+            command.spawn().unwrap_or_else(|error| panic!("{}: {error}", program.display()));
         let (sender, lines) = channel();
         let out = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
         let err = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);

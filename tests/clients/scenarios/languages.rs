@@ -2,7 +2,7 @@
 
 use super::driver::Client;
 use super::support::*;
-use dlock_harness::{Server, project_root};
+use dlock_harness::{Server, make, project_root};
 use std::process::Command;
 
 #[test]
@@ -31,30 +31,38 @@ fn all_languages_share_a_lock_and_a_counter() {
     assert_eq!(server.conn().call("GET total"), "1200");
 }
 
-/// The targets of one language share its build folder, so they run in turn.
-fn passes_its_own_tests(language: &str) {
-    for target in ["test", "test-install"] {
-        let server = Server::start();
-        let mut make = Command::new("make");
-        make.arg(target).current_dir(project_root().join("clients").join(language));
-        let output = make.env("DLOCK_TEST_PORT", server.port().to_string()).output().unwrap();
-        println!("{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
-        assert!(output.status.success(), "make {target} failed in clients/{language}");
-        assert!(stat(&server, "grants") > 0, "make {target} took no lock");
-    }
+/// Runs a goal of the language's own Makefile, which must take a lock.
+fn passes(language: &str, goal: &str) {
+    make(&format!("client-{language}"));
+    let server = Server::start();
+    let mut command = Command::new("make");
+    command.arg(goal).current_dir(project_root().join("clients").join(language));
+    let output = command.env("DLOCK_TEST_PORT", server.port().to_string()).output().unwrap();
+    let grants = stat(&server, "grants");
+    // Its log would come after the suite's own list of failures.
+    drop(server);
+    let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+    assert!(output.status.success(), "make {goal} failed in clients/{language}:\n{text}");
+    assert!(grants > 0, "make {goal} took no lock:\n{text}");
 }
 
 #[test]
 fn the_package_for_java() {
-    passes_its_own_tests("java");
+    passes("java", "run-test");
+}
+
+#[test]
+fn the_example_for_spring() {
+    make("spring-example");
+    passes("java", "run-test-example");
 }
 
 #[test]
 fn the_package_for_python() {
-    passes_its_own_tests("python");
+    passes("python", "run-test");
 }
 
 #[test]
 fn the_package_for_node() {
-    passes_its_own_tests("node");
+    passes("node", "run-test");
 }

@@ -3,10 +3,11 @@
 //! | variable | meaning |
 //! | --- | --- |
 //! | `REDIS_SERVER` | the server binary; `redis-server` by default |
-//! | `DLOCK_MODULE` | the module; `target/release/libdlock.so` by default |
+//! | `DLOCK_MODULE` | the module; by default, the harness builds it from this checkout |
 //! | `REDIS_WRAPPER` | words put before the binary, such as `valgrind -q` |
 //! | `REDIS_ARGS` | words put after it, such as `--io-threads 2` |
 
+mod built;
 mod cluster;
 mod conn;
 mod playback;
@@ -16,6 +17,9 @@ mod reply;
 mod sentinel;
 mod server;
 
+pub use built::{
+    built_library, built_program, faulty_module_path, make, module_path, project_root, target_dir,
+};
 pub use cluster::Cluster;
 pub use conn::Conn;
 pub use playback::Playback;
@@ -23,9 +27,7 @@ pub use port::Port;
 pub use proxy::Proxy;
 pub use reply::Reply;
 pub use sentinel::Sentinels;
-pub use server::{
-    Builder, Flavor, Server, built_library, built_program, module_path, project_root,
-};
+pub use server::{Builder, Flavor, Server};
 
 use std::time::{Duration, Instant};
 
@@ -41,7 +43,9 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for: {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // Long waits poll less often, as many of them share a core.
+        let pause = start.elapsed() / 50;
+        std::thread::sleep(pause.clamp(Duration::from_millis(5), Duration::from_millis(25)));
     }
 }
 

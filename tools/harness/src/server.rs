@@ -1,5 +1,6 @@
 //! One server process in a throwaway folder.
 
+use crate::built::{built_library, module_path};
 use crate::port::Port;
 use crate::{Conn, wait_for, wait_until};
 use nix::sys::signal::{Signal, kill};
@@ -22,29 +23,6 @@ enable-debug-command yes
 enable-module-command yes
 repl-diskless-sync-delay 0
 ";
-
-pub fn project_root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("tools/harness is two deep")
-}
-
-pub fn module_path() -> PathBuf {
-    env::var_os("DLOCK_MODULE").map_or_else(|| built_library("release", "dlock"), PathBuf::from)
-}
-
-pub fn built_library(profile: &str, name: &str) -> PathBuf {
-    built(profile, &format!("lib{name}{}", env::consts::DLL_SUFFIX))
-}
-
-pub fn built_program(name: &str) -> PathBuf {
-    built("debug", name)
-}
-
-fn built(profile: &str, file: &str) -> PathBuf {
-    let target = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    let path = project_root().join(target).join(profile).join(file);
-    assert!(path.exists(), "{} is missing: `make test` builds it", path.display());
-    path
-}
 
 fn words(variable: &str) -> Vec<String> {
     env::var(variable).unwrap_or_default().split_whitespace().map(String::from).collect()
@@ -336,7 +314,7 @@ impl Server {
             words("REDIS_ARGS")
         });
         if self.builder.clock_shift_ms.is_some() {
-            command.env("LD_PRELOAD", built_library("release", "dlock_clockshim"));
+            command.env("LD_PRELOAD", built_library("clockshim"));
             command.env("DLOCK_CLOCK_FILE", self.dir().join("clock"));
         }
         let child = command
