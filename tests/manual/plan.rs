@@ -37,7 +37,7 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("examples", "examples/run", "tests/examples runs these programs"),
     ("install", "apt install", "it changes the system; make test-dist installs the .deb"),
     ("install", "tar -xzf", "it needs make dist; make test-dist runs the tarballs"),
-    ("install", "sudo make", "it changes the system; dlock-client's tests install in a folder"),
+    ("install", "sudo make", "it changes the system; tests/operations installs in a folder"),
     ("install", "ExecPaths", "it needs systemd"),
     ("install", "docker build", "it needs Docker"),
     ("install", "docker compose", "it needs Docker"),
