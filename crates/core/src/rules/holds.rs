@@ -23,14 +23,15 @@ impl Transaction<'_, '_> {
         let now = self.now.time;
         let Terms { cap, weight, minimum, .. } = *terms;
         let mut hold = Hold { cap, weight, minimum, ..Hold::new(token, terms.lease, now) };
-        if self.keys[key].lock.is_some() {
+        let has_lock = self.keys[key].lock.is_some();
+        if has_lock {
             hold = self.continue_from_earlier(key, owner, hold);
         }
         if let Some(renewer) = renewer {
             hold = self.watch(key, owner, hold, renewer);
         }
         self.commit(key, Change::Put { mode: terms.mode, owner, hold });
-        if renewer.is_some() {
+        if renewer.is_some() || (has_lock && self.engine.promises.continued == token) {
             self.keep(key, owner);
         }
         self.notify(key, Event::Acquired);
@@ -41,6 +42,7 @@ impl Transaction<'_, '_> {
     #[inline(never)]
     fn continue_from_earlier(&mut self, key: KeyIndex, owner: &[u8], new: Hold) -> Hold {
         let Some(old) = self.lock(key).and_then(|lock| lock.get(owner)) else { return new };
+        self.engine.promises.continued = new.token;
         self.engine.watchdog.stop_hold(self.name(key), old.token, &mut self.engine.schedule);
         let minimum = new.minimum.max(old.minimum_ends_at().ms_from(self.now.time));
         let cap = new.cap.map(|cap| cap.max(old.ends_at.ms_from(self.now.time)));

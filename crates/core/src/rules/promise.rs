@@ -205,10 +205,10 @@ impl Transaction<'_, '_> {
             token,
             then: Then::Rewrite,
         });
-        self.engine
-            .promises
-            .untold
-            .insert(token, Untold { names, owner: owner.into(), promises: 0 });
+        if token != self.engine.promises.continued {
+            let untold = Untold { names, owner: owner.into(), promises: 0 };
+            self.engine.promises.untold.insert(token, untold);
+        }
         self.engine.promise(needs, [token], sequel, self.now.time)
     }
 }

@@ -75,6 +75,8 @@ impl Then {
 pub struct Promises {
     pub pending: BTreeMap<PromiseId, Promise>,
     pub untold: BTreeMap<Token, Untold>,
+    /// The latest grant that took the place of its owner's earlier hold, and so is never revoked.
+    pub continued: Token,
     pub sequels: BTreeMap<PromiseId, Sequel>,
     /// The key whose TTL ran out last, on a server whose AOF may drop transactions.
     pub expired: Option<OwnedName>,
@@ -103,6 +105,7 @@ impl Default for Promises {
             untold,
             sequels,
             expired,
+            continued: 0,
             latest: PromiseId(0),
             reached,
             waiting,
