@@ -84,6 +84,8 @@ impl Engine {
     /// The server is about to replace its data with its primary's.
     pub fn full_sync_started(&mut self) {
         (self.heir.predecessor, self.heir.lag) = Default::default();
+        // What it has had since may be more than this primary has.
+        self.heir.past.take_if(|past| past.has_more);
     }
 
     /// A heartbeat from the primary, or `None` for one that cannot be read. Says whether to answer yes.
@@ -100,7 +102,7 @@ impl Engine {
         }
         self.catch_up_with(testament.token, now);
         self.heir.lag.note(now.age_of(testament.date_micros), Time::AT_ONCE, now.time);
-        self.heir.past.take_if(|past| past.end.history == heartbeat.history);
+        self.heir.past.iter_mut().for_each(|it| it.has_more |= it.end.history == heartbeat.history);
         let says_yes = self.heir.says_yes(heartbeat.question, self.sentinels.is_watched());
         self.heir.predecessor = Some(Predecessor { heartbeat, heard_at: now.time });
         says_yes
@@ -188,7 +190,7 @@ impl Engine {
         let was_primary = std::mem::replace(&mut self.is_primary, false);
         let followed = self.heir.predecessor.as_ref().map(|it| it.heartbeat.history);
         if was_primary || followed == Some(end.history) {
-            self.heir.past = Some(Past { end, was_primary });
+            self.heir.past = Some(Past { end, was_primary, has_more: false });
         }
         (self.members, self.heir.promotion) = Default::default();
         self.stop_pulse();

@@ -35,6 +35,8 @@ impl Predecessor {
 pub struct Past {
     pub end: StreamPosition,
     pub was_primary: bool,
+    /// It has had more of that stream since: from its next primary, or from the old one again.
+    pub has_more: bool,
 }
 
 /// A promotion that may have missed holds.
