@@ -44,6 +44,8 @@ pub(crate) enum Job {
     TellPeers,
     /// Hands the changes to the module's files to the disk.
     Save,
+    /// Takes a grace that has ended out of the state file.
+    EndGrace,
     /// Narrows the window of the state file.
     Review,
     /// Files the latest override, which no eviction has claimed.
@@ -85,8 +87,8 @@ impl Job {
         use Job::*;
         match self {
             DropClient(_) | StepDown | EndWait(_) | EndPlaces(_) | Dismantle | Answer(..)
-            | SendKept | EndPromise(_) | Pulse | TellPeers | Save | Review | FileOverride
-            | ForgetEvictions => Priority::Keyless,
+            | SendKept | EndPromise(_) | Pulse | TellPeers | Save | EndGrace | Review
+            | FileOverride | ForgetEvictions => Priority::Keyless,
             Renew(_) => Priority::Renewal,
             Restore | Revoke(_) | Sequel(_) | Serve(_) | ServeWaiter(_) | ServeAll => {
                 Priority::Queue

@@ -105,6 +105,7 @@ impl Engine {
         let now = moment.time;
         match *job {
             Job::EndPromise(id) => self.end_overdue_promise(id, now),
+            Job::EndGrace => self.save_state(),
             Job::Review => self.review(now),
             Job::KeepPage(page) => self.keep_page(page, moment),
             Job::DropClient(client) => self.client_closed(client, now),

@@ -26,7 +26,11 @@ impl Engine {
 
     pub(super) fn update_grace(&mut self, now: Time) {
         let before = self.grace.ends_at().max(now);
+        self.schedule.remove(self.grace.ends_at(), Job::EndGrace);
         self.grace.update(&self.settings);
+        if now < self.grace.ends_at() {
+            self.schedule.add(self.grace.ends_at(), Job::EndGrace);
+        }
         if before != self.grace.ends_at().max(now) || self.window.is_dirty {
             self.save_state();
         }
