@@ -175,13 +175,16 @@ impl Members {
             let count = before.iter().filter(|it| **it == link.address).count();
             count == replicas.iter().filter(|it| it.address == link.address).count()
         });
-        for Link { address, member, .. } in gone {
+        for Link { address, member, .. } in &gone {
             self.lost.extend(member.map(|member| {
                 let silent_since = Some(member.silent_since.unwrap_or(now).min(now));
-                (address, Member { silent_since, ..member })
+                (address.clone(), Member { silent_since, ..member })
             }));
         }
         for Replica { address, .. } in replicas {
+            let mut namesakes = gone.iter().filter(|link| link.address == *address);
+            let is_one_of_them = replicas.iter().filter(|it| it.address == *address).count()
+                < namesakes.clone().count();
             let mut link = match kept.iter().position(|link| link.address == *address) {
                 Some(index) => kept.remove(index),
                 None => Link {
@@ -190,7 +193,7 @@ impl Members {
                     member: None,
                     online_at: now,
                     listed_at: None,
-                    confirms: false,
+                    confirms: is_one_of_them && namesakes.all(|link| link.confirms),
                     progress: Streak::default(),
                     answers: Vec::new(),
                 },
