@@ -21,6 +21,8 @@ pub fn on_timer(context: &TimerContext, kind: TimerKind) {
         if kind == TimerKind::Alarm && !state.alarm.fire(now) {
             return;
         }
+        // To put holds back after a restart is a part of loading, and `DLOCK.INFO` would miss them.
+        let waited = if state.engine.is_restoring() { u64::MAX } else { waited };
         state.pace.begin_slice(waited, state.engine.hold_count());
     }
     work(context);

@@ -45,7 +45,8 @@ pub const ALL: [HandOver; 6] = [
     },
     HandOver {
         key: "run-out",
-        setup: "EXISTS run-out => 0",
+        // The first ordinary lease waits for the disk, and the timer would come between.
+        setup: "DLOCK.ACQUIRE run-out a 1000 => token\nDLOCK.RELEASE run-out a => 0",
         lines: &["DLOCK.ACQUIRE run-out a 1", "DEBUG SLEEP 0.01", "DLOCK.ACQUIRE run-out b 600000"],
         holders: &["b"],
     },

@@ -1,6 +1,6 @@
 //! Bad arguments, limits, wrong types and awkward bytes.
 
-use crate::support::{Checks, Messages, assert_reply, start};
+use crate::support::{Checks, Messages, assert_reply, start, start_for_bulk};
 use dlock_harness::{Conn, Server};
 
 const YEAR_MS: i64 = 365 * 86_400_000;
@@ -222,7 +222,7 @@ fn the_limits_themselves_are_allowed() {
 
 #[test]
 fn depth_stops_at_a_million() {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     conn.token("DLOCK.ACQUIRE k a 600000");
     let source = b"for _ = 2, 999999 do redis.call('DLOCK.REENTER', KEYS[1], 'a') end";
     assert!(conn.call_args(&[b"EVAL", source, b"1", b"k"]).is_null());

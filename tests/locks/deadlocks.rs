@@ -1,6 +1,6 @@
 //! `HOLDING`, and the `DEADLOCK` that it makes possible.
 
-use crate::support::{Checks, blocked, start};
+use crate::support::{Checks, blocked, start, start_for_bulk};
 
 #[test]
 fn the_request_that_would_close_a_cycle_is_refused_and_the_others_wait_on() {
@@ -120,7 +120,7 @@ fn the_same_names_in_another_database_make_no_cycle() {
 #[test]
 fn a_cycle_that_is_too_long_to_search_ends_by_the_time_limit() {
     const LENGTH: usize = 12_000;
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let tokens = conn.pipeline((0..LENGTH).map(|n| format!("DLOCK.ACQUIRE k{n} held 600000")));
     let wait = |n: usize, how: &str| {
         format!("DLOCK.ACQUIRE k{} next 1000 {how} HOLDING 1 {}", (n + 1) % LENGTH, tokens[n].int())

@@ -1,6 +1,6 @@
 //! Acquiring, nesting, renewing, checking and releasing one exclusive lock.
 
-use crate::support::{Checks, Messages, assert_reply, blocked, close, start};
+use crate::support::{Checks, Messages, assert_reply, blocked, close, start, start_for_bulk};
 use dlock_harness::{Reply, wait_until};
 use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -89,7 +89,7 @@ fn a_token_is_the_wall_clock_in_microseconds() {
 
 #[test]
 fn tokens_rise_across_keys_modes_and_flushes() {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let mut tokens = Vec::new();
     for mode in ["", "SHARED", ""] {
         let lines = (0..1_000).map(|n| format!("DLOCK.ACQUIRE k{n} a 600000 {mode}"));
@@ -274,7 +274,7 @@ fn commands_and_options_come_in_any_case_and_order() {
 
 #[test]
 fn a_ticket_sale_on_32_connections_sells_exactly_the_stock() {
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     conn.ok("SET stock 1000");
     let sell = |seller: usize| {
         let mut conn = server.conn();

@@ -1,6 +1,6 @@
 //! `IDEMPOTENT`, `DEPTH` and `TOKEN`, which make it safe to send a command twice.
 
-use crate::support::{Checks, Messages, block, start};
+use crate::support::{Checks, Messages, block, start, start_for_bulk};
 
 #[test]
 fn an_idempotent_resend_applies_only_its_lease_and_fires_no_event() {
@@ -100,7 +100,7 @@ fn a_hold_that_ended_in_another_way_is_not_remembered() {
 
 #[test]
 fn the_last_65536_final_releases_are_remembered() {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let source = b"local token
         for _ = 1, ARGV[1] do
             token = string.format('%d', redis.call('DLOCK.ACQUIRE', KEYS[1], 'a', 600000))
@@ -137,10 +137,10 @@ fn a_delayed_command_cannot_touch_a_later_hold_of_the_same_owner() {
 #[test]
 fn a_grant_stands_though_its_waiter_is_killed_before_the_reply() {
     let (server, mut conn) = start();
-    conn.token("DLOCK.ACQUIRE k a 600000");
+    conn.token("DLOCK.ACQUIRE k a 30000");
     let mut waiter = server.conn();
     let kill = format!("CLIENT KILL ID {}", waiter.call("CLIENT ID").int());
-    let _waiter = block(&server, waiter, "DLOCK.ACQUIRE k b 600000 WAIT 600000");
+    let _waiter = block(&server, waiter, "DLOCK.ACQUIRE k b 30000 WAIT 600000");
     assert_eq!(conn.multi(&["DLOCK.RELEASE k a", &kill])[1], 1);
     conn.expect_lock("k", &["b"], &[]);
     assert_eq!(conn.token("DLOCK.ACQUIRE k b 600000 IDEMPOTENT"), conn.holds("k")[0].token);

@@ -1,11 +1,11 @@
 //! Many waits, holders and leases.
 
-use crate::support::{Checks, Messages, close, start};
+use crate::support::{Checks, Messages, close, start_for_bulk};
 use dlock_harness::{Conn, Reply, Server, wait_until};
 
 #[test]
 fn ten_thousand_waits_on_one_connection_are_served_in_order() {
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     let mut outcomes = Messages::on(&server, "ch");
     let mut token = conn.token("DLOCK.ACQUIRE k 0 600000");
     let waits = (1..=10_000).map(|n| format!("DLOCK.ACQUIRE k {n} 600000 QUEUE 600000 ch"));
@@ -24,7 +24,7 @@ fn ten_thousand_waits_on_one_connection_are_served_in_order() {
 
 #[test]
 fn one_connection_waits_for_ten_thousand_locks_whose_leases_end_together() {
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     let mut outcomes = Messages::on(&server, "ch");
     conn.pipeline((0..10_000).flat_map(|n| {
         ["gate 600000", "a 1 QUEUE 600000 unheard", "b 600000 QUEUE 600000 ch"]
@@ -39,7 +39,7 @@ fn one_connection_waits_for_ten_thousand_locks_whose_leases_end_together() {
 
 #[test]
 fn a_crowd_of_readers_is_granted_and_expires_with_nobody_slipping_in() {
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     conn.token("DLOCK.ACQUIRE k writer 600000");
     conn.pipeline((0..2_000).map(|n| format!("DLOCK.ACQUIRE k {n} 500 SHARED QUEUE 600000 ch")));
     let (mut outcomes, mut events) = (Messages::on(&server, "ch"), Messages::events(&server));
@@ -55,7 +55,7 @@ fn a_crowd_of_readers_is_granted_and_expires_with_nobody_slipping_in() {
 
 #[test]
 fn a_hold_that_is_renamed_among_many_keys_still_ends() {
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     let mut events = Messages::events(&server);
     conn.ok("DEBUG POPULATE 100000");
     conn.multi(&["DLOCK.ACQUIRE k a 200", "RENAME k new"]);
@@ -75,7 +75,7 @@ fn assert_replicates_little(conn: &mut Conn, transcript: &str) {
 
 #[test]
 fn a_lock_with_100000_holders_replicates_only_what_changes() {
-    let (primary, mut conn) = start();
+    let (primary, mut conn) = start_for_bulk();
     let source = b"for n = 1, 100000 do redis.call('DLOCK.ACQUIRE', 'k', n, 600000, 'SHARED') end";
     assert!(conn.call_args(&[b"EVAL", source, b"1", b"k"]).is_null());
     let replica = Server::builder().start_replica_of(primary.port());
@@ -98,7 +98,7 @@ fn a_lock_with_100000_holders_replicates_only_what_changes() {
 
 #[test]
 fn a_lock_with_100000_waiters_replicates_only_its_holder() {
-    let (primary, mut conn) = start();
+    let (primary, mut conn) = start_for_bulk();
     let _replica = Server::builder().start_replica_of(primary.port());
     conn.token("DLOCK.ACQUIRE k a 600000");
     let mut crowd = primary.conn();
@@ -118,7 +118,7 @@ fn a_lock_with_100000_waiters_replicates_only_its_holder() {
 
 #[test]
 fn free_locks_leave_no_memory_behind() {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let mut churn = |round: u32| {
         conn.pipeline((0..3_000).flat_map(|n| {
             [

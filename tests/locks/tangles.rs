@@ -1,7 +1,7 @@
 //! Waiters whose keys overlap: no shape of the queues may stall the server.
 
 use crate::failover::group::calls;
-use crate::support::{Checks, Messages, aof, counted_keys, start};
+use crate::support::{Checks, Messages, aof, counted_keys, start, start_for_bulk};
 use dlock_harness::{Reply, Server};
 
 #[test]
@@ -12,7 +12,7 @@ fn ten_thousand_waiters_on_overlapping_keys_are_served_in_order() {
         let [a, b, c] = [n, n + 1, n + 2].map(|account| account % ACCOUNTS);
         format!("4 k{a} k{b} k{c} order:{n}")
     };
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     let mut outcomes = Messages::on(&server, "ch");
     conn.token(&format!("DLOCK.MACQUIRE {} holder 600000", counted_keys(ACCOUNTS)));
     let ask = |n| format!("DLOCK.MACQUIRE {} {n} 600000 QUEUE 600000 ch", keys(n));

@@ -1,6 +1,6 @@
 //! Requests for overlapping sets of keys, under load, exclude each other and all get their turn.
 
-use crate::support::{Checks, start};
+use crate::support::{Checks, start_for_bulk};
 use dlock_harness::Conn;
 use fastrand::Rng;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
@@ -24,7 +24,7 @@ fn update(conn: &mut Conn, acquire: &str, release: &str, changes: &[(usize, i64)
 
 #[test]
 fn a_hundred_thousand_transfers_all_succeed_and_the_total_is_exact() {
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     conn.pipeline((0..ACCOUNTS).map(|account| format!("SET balance{account} {OPENING}")));
     let (started, deposits, done) = (AtomicI64::new(0), AtomicI64::new(0), AtomicBool::new(false));
     let transfer = |owner: u64| {

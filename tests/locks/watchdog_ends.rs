@@ -1,6 +1,6 @@
 //! `AUTORENEW` when a Redis command takes its lock away.
 
-use crate::support::{Checks, start};
+use crate::support::{Checks, start, start_for_bulk};
 use dlock_harness::{Conn, wait_until};
 
 /// Too long for a renewal to come and find the lock gone.
@@ -11,7 +11,7 @@ fn a_flush_gives_back_the_memory_of_the_watchdog() {
     const LOCKS: i64 = 20_000;
     let used = |conn: &mut Conn| conn.info_int("memory", "used_memory");
     for flush in ["FLUSHALL SYNC", "FLUSHALL ASYNC"] {
-        let (_server, mut conn) = start();
+        let (_server, mut conn) = start_for_bulk();
         let before = used(&mut conn);
         conn.pipeline((0..LOCKS).map(|n| format!("DLOCK.ACQUIRE k{n} a {TERMS}")));
         let taken = used(&mut conn) - before;
@@ -24,7 +24,7 @@ fn a_flush_gives_back_the_memory_of_the_watchdog() {
 #[test]
 fn a_deleted_lock_loses_its_watches_however_many_holders_it_had() {
     for readers in [1, 10_000] {
-        let (_server, mut conn) = start();
+        let (_server, mut conn) = start_for_bulk();
         conn.token(&format!("DLOCK.ACQUIRE other a {TERMS}"));
         conn.pipeline((0..readers).map(|n| format!("DLOCK.ACQUIRE k {n} {TERMS} SHARED")));
         assert_eq!(conn.stat("autorenewed_holds"), readers + 1);

@@ -1,6 +1,6 @@
 //! A request for many keys takes no more of what all clients share than any other.
 
-use crate::support::{Checks, counted_keys, start};
+use crate::support::{Checks, counted_keys, start, start_for_bulk};
 use dlock_harness::{Reply, Server, wait_until};
 
 #[test]
@@ -25,7 +25,7 @@ fn the_watchdog_writes_under_a_megabyte_a_second_for_a_wide_request() {
 
 #[test]
 fn wide_releases_do_not_push_out_the_receipts_of_others() {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let token = conn.token("DLOCK.ACQUIRE mine a 600000");
     let release = format!("DLOCK.RELEASE mine a TOKEN {token} DEPTH 0 => 0");
     conn.expect(&release);

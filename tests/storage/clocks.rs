@@ -25,7 +25,7 @@ fn a_step_neither_ends_a_lease_or_a_wait_nor_keeps_it_for_ever() {
         assert!(start.elapsed() >= Duration::from_millis(700));
         conn.expect("DLOCK.CHECK long o => 400000..599300\nDLOCK.RELEASE long o => 0");
         let next = patient.expect_reply("token").int();
-        assert_eq!((next > token, next > token + HOUR * 1_000), (true, step > 0));
+        assert!((token + 700_000..token + HOUR * 1_000).contains(&next), "{token}, then {next}");
     }
 }
 
@@ -78,32 +78,22 @@ fn a_hold_lasts_as_long_on_a_migration_target_with_another_clock() {
 }
 
 #[test]
-fn across_a_restart_the_wall_clock_decides_but_adds_nothing() {
-    for (shift, left) in
-        [(HOUR, "-NOTHELD"), (300_000, "200000..300000"), (-HOUR, "500000..600000")]
-    {
-        let builder = Server::builder().config("appendonly yes\nappendfsync always");
-        let mut server = builder.clock_shift_ms(0).start();
-        let token = server.conn().token("DLOCK.ACQUIRE k o 600000");
-        server.kill();
-        server.shift_clock(shift);
-        server.restart();
-        server.conn().expect(&format!("DLOCK.CHECK k o => {left}"));
-        assert!(server.conn().token("DLOCK.ACQUIRE new o 1000") > token);
-    }
-}
-
-#[test]
-fn downtime_counts_against_a_lease_in_the_aofs_rdb_preamble() {
-    for (shift, left) in [(HOUR, "-NOTHELD"), (300_000, "200000..300000")] {
+fn downtime_counts_against_a_lease_whatever_the_wall_clock_says() {
+    const DOWNTIME: Duration = Duration::from_millis(300);
+    for (shift, is_rewritten) in [(HOUR, false), (-HOUR, false), (HOUR, true), (-HOUR, true)] {
         let builder = Server::builder().config(aof::ALWAYS).config("aof-use-rdb-preamble yes");
         let mut server = builder.clock_shift_ms(0).start();
-        server.conn().token("DLOCK.ACQUIRE k o 600000");
-        aof::rewrite(&mut server.conn());
+        let token = server.conn().token("DLOCK.ACQUIRE k o 600000");
+        if is_rewritten {
+            aof::rewrite(&mut server.conn());
+        }
         server.kill();
+        let killed = Instant::now();
         server.shift_clock(shift);
+        wait_until("some downtime", || killed.elapsed() > DOWNTIME);
         server.restart();
-        server.conn().expect(&format!("DLOCK.CHECK k o => {left}"));
+        server.conn().expect("DLOCK.CHECK k o => 500000..599700");
+        assert!(server.conn().token("DLOCK.ACQUIRE new o 1000") > token);
     }
 }
 

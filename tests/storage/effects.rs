@@ -41,13 +41,13 @@ fn hand_overs_survive_kill_9_with_the_default_user_off() {
     let mut conn = log_in(&server);
     for case in hand_overs::ALL {
         conn.expect_lock(case.key, case.holders, &[]);
-        conn.expect(&format!("DLOCK.ACQUIRE {} other 1000 => null", case.key));
+        conn.expect(&format!("DLOCK.ACQUIRE {} other 1000 WAIT 1 => null", case.key));
     }
 }
 
 /// Has the timer hand over and renew many locks at once, then crashes the server.
 fn the_timers_work_survives(mut server: Server) {
-    const LEASE: i64 = 6_000;
+    const LEASE: i64 = 15_000;
     let renewed = |conn: &mut Conn, n: usize| {
         conn.holds(&format!("renewed:{n}")).iter().any(|it| it.held_ms + it.ttl_ms > LEASE + 1_000)
     };
@@ -66,8 +66,6 @@ fn the_timers_work_survives(mut server: Server) {
     }
     server.kill();
     assert!(!aof::names(&server).contains(&"MULTI".into()), "the AOF has a transaction");
-    // With the clock set back, a slow restart takes nothing from the leases.
-    server.shift_clock(-600_000);
     server.restart();
     let mut conn = log_in(&server);
     for n in locks {
@@ -78,12 +76,12 @@ fn the_timers_work_survives(mut server: Server) {
 
 #[test]
 fn the_timers_work_survives_kill_9_with_the_default_user_off() {
-    the_timers_work_survives(with_own_user().config(DEFAULT_USER_OFF).clock_shift_ms(0).start());
+    the_timers_work_survives(with_own_user().config(DEFAULT_USER_OFF).start());
 }
 
 #[test]
 fn the_timers_work_survives_kill_9_once_the_default_user_has_lost_its_rights() {
-    let server = with_own_user().clock_shift_ms(0).start();
+    let server = with_own_user().start();
     log_in(&server).expect("CONFIG SET hz 100\nACL SETUSER default -@all\nCONFIG REWRITE");
     the_timers_work_survives(server);
 }

@@ -1,6 +1,6 @@
 //! The notes that keep evicted locks from being granted again are small, bounded and shown.
 
-use crate::support::{Checks, blocked, start};
+use crate::support::{Checks, blocked, start_for_bulk};
 use dlock_harness::{Conn, Reply, wait_until};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ fn grants(replies: &[Reply]) -> i64 {
 #[test]
 fn many_evicted_locks_leave_room_for_other_keys() {
     const LOCKS: i64 = 100_000;
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     conn.ok(&format!("CONFIG SET {LRU} maxmemory 6mb"));
     let first = acquire(&mut conn, 0..LOCKS, "first 600000");
     assert_eq!(first.iter().find(|reply| reply.code().is_some()), None);
@@ -44,7 +44,7 @@ fn many_evicted_locks_leave_room_for_other_keys() {
 #[test]
 fn acquire_is_refused_once_the_notes_fill_a_quarter_of_maxmemory() {
     const LIMIT: i64 = 3 << 20;
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     conn.ok(&format!("CONFIG SET {LRU} maxmemory {LIMIT}"));
     let refusal = (0..300).find_map(|batch| {
         let replies = acquire(&mut conn, batch * 1_000..(batch + 1) * 1_000, "first 600000");
@@ -61,7 +61,7 @@ fn acquire_is_refused_once_the_notes_fill_a_quarter_of_maxmemory() {
 #[test]
 fn notes_go_and_waiters_are_served_when_the_leases_would_have_ended() {
     const LOCKS: i64 = 3_000;
-    let (server, mut conn) = start();
+    let (server, mut conn) = start_for_bulk();
     let start = Instant::now();
     acquire(&mut conn, 0..LOCKS, "first 8000");
     conn.ok("CONFIG SET maxmemory-policy allkeys-random maxmemory 1");
@@ -84,7 +84,7 @@ fn notes_go_and_waiters_are_served_when_the_leases_would_have_ended() {
 
 /// The keys that are evicted when `maxmemory` is set 1% below what is used.
 fn evicted_by_a_cut(take: &str) -> i64 {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     conn.pipeline((0..100_000).map(|key| take.replace('#', &format!("{key:020}"))));
     // The end of a rehash frees memory too, and lookups drive it.
     conn.pipeline((0..100_000).map(|key| format!("EXISTS {key:020}")));

@@ -1,6 +1,6 @@
 //! A lock is a key like any other: `SCAN`, `WATCH`, client-side caching, memory and defrag.
 
-use crate::support::{Checks, start};
+use crate::support::{Checks, start, start_for_bulk};
 use dlock_harness::{Reply, wait_until};
 
 /// How a lock comes to be, and a change to it.
@@ -65,7 +65,7 @@ fn memory_usage_follows_owners_and_holders() {
 
 #[test]
 fn active_defrag_does_no_harm() {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let acquire = |n: usize| format!("DLOCK.ACQUIRE k{n} a 600000 {}", ["", "SHARED"][n / 2 % 2]);
     conn.pipeline((0..10_000).map(acquire));
     conn.pipeline((0..10_000).step_by(2).map(|n| format!("DLOCK.RELEASE k{n} a")));

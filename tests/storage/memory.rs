@@ -1,6 +1,6 @@
 //! Eviction and `maxmemory`.
 
-use crate::support::{Checks, Messages, blocked, start};
+use crate::support::{Checks, Messages, blocked, start, start_for_bulk};
 use dlock_harness::{Conn, Reply, wait_until};
 use std::time::{Duration, Instant};
 
@@ -26,7 +26,7 @@ fn no_policy_lets_a_held_lock_be_granted_again() {
         "noeviction",
     ];
     for policy in policies {
-        let (_server, mut conn) = start();
+        let (_server, mut conn) = start_for_bulk();
         assert_eq!(granted(&mut conn, "first"), LOCKS);
         let limit = conn.info_int("memory", "used_memory") + (2 << 20);
         conn.ok(&format!("CONFIG SET maxmemory-policy {policy} maxmemory {limit}"));
@@ -96,7 +96,7 @@ fn over_maxmemory_only_acquire_is_refused() {
 #[test]
 fn memory_comes_back_however_the_locks_go() {
     const MANY: usize = 30_000;
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let lines = |line: &'static str| (0..MANY).map(move |n| line.replace('#', &n.to_string()));
     for (take, drop) in [
         ("DLOCK.ACQUIRE # o 600000", lines("DLOCK.RELEASE # o").collect()),

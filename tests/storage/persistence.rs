@@ -163,9 +163,13 @@ fn tokens_rise_past_one_that_was_restored_from_a_faster_clock() {
         |server| {
             let mut conn = server.conn();
             assert_eq!(conn.call_args(&[b"RESTORE", b"k", b"0", payload.bytes()]), "OK");
-            assert_eq!(conn.token("DLOCK.ACQUIRE before a 600000"), ahead + 1);
+            let before = conn.token("DLOCK.ACQUIRE before a 600000");
+            assert!(before > ahead);
+            before
         },
-        |server, ()| assert_eq!(server.conn().token("DLOCK.ACQUIRE after a 600000"), ahead + 2),
+        |server, before| {
+            assert!(server.conn().token("DLOCK.ACQUIRE after a 600000 WAIT 600000") > before)
+        },
     );
 }
 

@@ -198,6 +198,16 @@ pub fn start() -> (Server, Conn) {
     (server, conn)
 }
 
+/// The same for a test that sends many commands on one connection. Each long lease would wait for
+/// the disk, so this grace makes them all ordinary.
+pub fn start_for_bulk() -> (Server, Conn) {
+    let server = Server::builder().config(ALL_LEASES_ORDINARY).start();
+    let conn = server.conn();
+    (server, conn)
+}
+
+pub const ALL_LEASES_ORDINARY: &str = "dlock.failover-grace-ms 86400000";
+
 /// Sends a command on a new connection, and returns that once the server has blocked it.
 #[track_caller]
 pub fn blocked(server: &Server, line: &str) -> Conn {

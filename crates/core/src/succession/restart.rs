@@ -207,6 +207,11 @@ impl Engine {
         self.update_gate(now);
     }
 
+    /// Whether some long holds of the last run have yet to be put back.
+    pub fn is_restoring(&self) -> bool {
+        !self.journal.unrestored.is_empty()
+    }
+
     /// How many locks the journal follows.
     pub fn long_lock_count(&self) -> usize {
         self.journal.marked.len()
