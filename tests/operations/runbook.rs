@@ -40,7 +40,8 @@ fn ask(host: &Host, question: &str, expected: &[&str]) -> String {
 }
 
 fn crowded_server() -> Server {
-    let server = Server::builder().config("appendonly yes\nappendfsync always").start();
+    // The grace makes the leases ordinary, so that they pipeline.
+    let server = Server::builder().config("dlock.failover-grace-ms 900000").start();
     let mut conn = server.conn();
     conn.ok("DEBUG POPULATE 1000000");
     let locks = (0..2_000).map(|n| format!("DLOCK.ACQUIRE lock:healthy:{n} worker{n} 600000"));
@@ -87,10 +88,10 @@ fn one_command_answers_each_question() {
     assert!(!answer.contains("nested"), "{answer}");
 
     ask(&host, "Is this deployment safe?", &[]);
-    conn.ok("CONFIG SET appendfsync everysec");
+    conn.ok("CONFIG SET maxmemory 1gb maxmemory-policy allkeys-lru");
     let mut doctor = host.start(&command("Is this deployment safe?"));
     assert_eq!(doctor.wait(), 1);
-    assert_in_order(&doctor.output(), &["dlock.restart-grace-ms"]);
+    assert_in_order(&doctor.output(), &["maxmemory-policy"]);
 
     let breaking = command("Finding and breaking a lock");
     assert_in_order(&host.run(&breaking), &["NOPERM"]);

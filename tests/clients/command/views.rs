@@ -56,7 +56,8 @@ fn status_lists_holders_and_waiters() {
 
 #[test]
 fn status_scans_to_the_end() {
-    let server = Server::start();
+    // The grace makes these leases ordinary, so that they pipeline.
+    let server = Server::builder().config("dlock.failover-grace-ms 900000").start();
     server.conn().pipeline((0..2_500).map(|key| format!("DLOCK.ACQUIRE {key} ann 600000")));
     assert_eq!(status(&server, "").lines().count(), 2_501);
 }

@@ -2,7 +2,6 @@
 
 use super::server::Server;
 use crate::cli::inspector::Inspector;
-use crate::cli::reply::number;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::{Fields, Node, field};
 use crate::settings::Address;
@@ -10,15 +9,10 @@ use std::collections::{HashSet, VecDeque};
 
 #[derive(Default)]
 pub struct Census {
-    /// Each has a primary and all that follow it, as far as they have answered.
-    pub groups: Vec<Vec<Server>>,
-    pub sentinels: Vec<Sentinel>,
+    /// Those that have answered, with each primary before its replicas.
+    pub servers: Vec<Server>,
+    pub sentinels: Vec<Address>,
     pub failures: Vec<Error>,
-}
-
-pub struct Sentinel {
-    pub address: Address,
-    pub down_after_ms: u64,
 }
 
 impl Census {
@@ -41,15 +35,12 @@ impl Census {
         Ok(census)
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = &Server> {
-        self.groups.iter().flatten()
-    }
-
     /// The address and role of each server that has answered.
     pub fn roles(&self) -> impl Iterator<Item = (String, &'static str)> {
         let role = |server: &Server| if server.primary().is_some() { "replica" } else { "primary" };
-        let servers = self.servers().map(move |server| (server.address.to_string(), role(server)));
-        servers.chain(self.sentinels.iter().map(|found| (found.address.to_string(), "sentinel")))
+        let servers =
+            self.servers.iter().map(move |server| (server.address.to_string(), role(server)));
+        servers.chain(self.sentinels.iter().map(|found| (found.to_string(), "sentinel")))
     }
 
     fn ask_group(&mut self, servers: &Inspector, mut next: VecDeque<Address>, follows_links: bool) {
@@ -72,7 +63,7 @@ impl Census {
             group.push(server);
         }
         group.sort_by_key(|server| server.primary().is_some());
-        self.groups.push(group);
+        self.servers.extend(group);
     }
 
     /// Returns the replicas that they know, which include those that are down.
@@ -84,14 +75,11 @@ impl Census {
                 continue;
             }
             let list = |topic| servers.ask_sentinel(&address, topic).map(addresses);
-            let answers = servers
-                .ask_sentinel::<Fields>(&address, "MASTER")
-                .and_then(|service| Ok((service, list("SENTINELS")?, list("REPLICAS")?)));
-            if let Some((service, peers, known)) = self.note(answers) {
+            let answers = list("SENTINELS").and_then(|peers| Ok((peers, list("REPLICAS")?)));
+            if let Some((peers, known)) = self.note(answers) {
                 next.extend(peers);
                 replicas.extend(known);
-                let down_after_ms = number(&service, "down-after-milliseconds");
-                self.sentinels.push(Sentinel { address, down_after_ms });
+                self.sentinels.push(address);
             }
         }
         replicas
