@@ -12,6 +12,10 @@ mod failover {
 #[path = "../clients"]
 mod clients {
     pub mod support;
+    pub mod rust {
+        pub mod load;
+        pub mod steps;
+    }
 }
 #[allow(dead_code)]
 #[path = "../support/mod.rs"]

@@ -26,10 +26,14 @@ impl Release {
         PathBuf::from(folder).join(self.version).join(name)
     }
 
-    /// A server with its module.
-    pub fn start(self, configure: impl FnOnce(Builder) -> Builder) -> Server {
+    /// For a server with its module.
+    pub fn builder(self) -> Builder {
         let load = format!("loadmodule {:?}", self.path("libdlock.so"));
-        let server = configure(Server::builder().without_module().config(&load)).start();
+        Server::builder().without_module().config(&load)
+    }
+
+    pub fn start(self, configure: impl FnOnce(Builder) -> Builder) -> Server {
+        let server = configure(self.builder()).start();
         let log = server.log();
         assert!(log.contains(&format!("DLOCK {} is ready", self.version)), "{log}");
         server

@@ -1,16 +1,42 @@
 //! A group whose primary still has a release, by the steps of the manual and the changelog.
 
+use crate::clients::rust::load::Load;
+use crate::clients::rust::steps::{ask, await_replica, await_shard, fail_over};
+use crate::clients::support::{KEY, await_renewal, service_url};
 use crate::failover::group::*;
 use crate::releases::{self, Release, V0_2};
 use crate::storage::assert_no_errors;
 use crate::support::{Checks, excuse_errors};
-use dlock_harness::Server;
+use dlock_harness::{Cluster, Sentinels, Server};
 
-fn restart_replica(release: Release, replica: &mut Server, primary: &Server) {
-    replica.conn().ok("CONFIG REWRITE");
+/// Step 1.
+fn upgrade_replica(release: Release, replica: &mut Server, primary: &Server) {
+    assert_eq!(ask(replica, "CONFIG REWRITE"), "OK");
     replica.stop();
     release.upgrade(replica);
-    settle(primary, [&*replica]);
+    await_replica(primary, replica);
+}
+
+/// Step 2, which makes it safe to end the grace.
+fn assert_nothing_is_waited_out(primary: &Server) {
+    let mut conn = primary.conn();
+    assert_eq!((conn.stat("grace_left_ms"), conn.info_int("stats", "evicted_keys")), (0, 0));
+}
+
+/// Steps 4 to 6.
+fn upgrade_old_primary(release: Release, old: &mut Server, new: &Server) {
+    await_replica(new, old);
+    assert_eq!(ask(old, "CONFIG REWRITE"), "OK");
+    old.conn().try_call("SHUTDOWN NOSAVE").expect_err("the server closes the connection");
+    old.stop();
+    excuse_errors(old, &["unknown command 'dlock.heartbeat'", "EXECABORT"]);
+
+    assert!(ask(new, "DLOCK.GRACE END").int() > 0, "the new primary had no grace");
+
+    let _ = std::fs::remove_file(old.dir().join("dump.rdb"));
+    release.upgrade(old);
+    await_replica(new, old);
+    assert_no_errors(old);
 }
 
 #[test]
@@ -19,31 +45,89 @@ fn a_rolling_upgrade_keeps_the_holds() {
         let mut old = release.start(|it| it.config(LONG_GRACE));
         let follow = format!("replicaof 127.0.0.1 {}\ndlock.restart-grace-ms 600000", old.port());
         let mut new = release.start(|it| it.config(LONG_GRACE).config(&follow));
-        let token = old.conn().token("DLOCK.ACQUIRE k o 600000");
+        let leases = [300_000, 3_600_000];
+        let tokens = leases.map(|ms| old.conn().token(&format!("DLOCK.ACQUIRE {ms} o {ms}")));
+        let assert_both_renew = |server: &Server| {
+            for (ms, token) in leases.into_iter().zip(tokens) {
+                server.conn().expect(&format!("DLOCK.RENEW {ms} o {ms} TOKEN {token} => {ms}"));
+            }
+        };
         settle(&old, [&new]);
-        restart_replica(release, &mut new, &old);
+        upgrade_replica(release, &mut new, &old);
+        assert_nothing_is_waited_out(&old);
 
-        // What makes it safe to end the grace: nothing was being waited out, and nothing is lost.
-        let mut conn = old.conn();
-        assert_eq!((conn.stat("grace_left_ms"), conn.info_int("stats", "evicted_keys")), (0, 0));
         hand_over(&old, &new, "");
         assert_grace_runs_on(&new);
-        new.conn().expect("DLOCK.GRACE END => 400000..600000");
-        let renew = format!("DLOCK.RENEW k o 600000 TOKEN {token} => 600000");
-        new.conn().expect(&renew);
-        assert!(new.conn().token("DLOCK.ACQUIRE other o 1000") > token);
-
-        // It does not know DLOCK.BRIEF, and drops what shares a transaction with that.
-        old.conn().ok("CONFIG REWRITE");
-        old.kill();
-        excuse_errors(&old, &["unknown command 'dlock.brief'", "EXECABORT"]);
-        let _ = std::fs::remove_file(old.dir().join("dump.rdb"));
+        assert_both_renew(&new);
         let full_syncs = syncs(&new, "full");
-        release.upgrade(&mut old);
-        settle(&new, [&old]);
+        upgrade_old_primary(release, &mut old, &new);
         assert_eq!(syncs(&new, "full"), full_syncs + 1);
+        assert!(new.conn().token("DLOCK.ACQUIRE other o 1000") > tokens[1]);
+
+        settle(&new, [&old]);
         assert_grace_ends(hand_over(&new, &old, ""));
-        old.conn().expect(&renew);
+        assert_both_renew(&old);
+    }
+}
+
+/// The servers have the default grace, so the load has both ordinary and long leases.
+#[test]
+fn holders_at_work_lose_nothing_under_sentinel() {
+    let mut old = V0_2.builder().start();
+    let [mut new, mut other] = [(); 2].map(|()| V0_2.builder().start_replica_of(old.port()));
+    let sentinels = Sentinels::watch(&old, 2, 30_000);
+    for node in &sentinels.nodes {
+        node.conn().ok(&format!("SENTINEL SET {} failover-timeout 180000", Sentinels::SERVICE));
+    }
+    let load = Load::start(&service_url(&sentinels));
+
+    for replica in [&mut new, &mut other] {
+        upgrade_replica(V0_2, replica, &old);
+        load.await_grants();
+    }
+    assert_nothing_is_waited_out(&old);
+    fail_over(&sentinels, &old, &new);
+    upgrade_old_primary(V0_2, &mut old, &new);
+    await_replica(&new, &other);
+
+    await_renewal(&new);
+    load.finish();
+}
+
+#[test]
+fn holders_at_work_lose_nothing_in_a_cluster() {
+    let builder = V0_2.builder().config("cluster-allow-replica-migration no");
+    let mut cluster = Cluster::start(builder, 2, true);
+    let load = Load::start(&cluster.nodes[0].url());
+
+    for (old, new) in [(0, 2), (1, 3)] {
+        let [primary, replica] = cluster.nodes.get_disjoint_mut([old, new]).unwrap();
+        upgrade_replica(V0_2, replica, primary);
+        await_shard(&cluster, old, 1);
+        assert_nothing_is_waited_out(&cluster.nodes[old]);
+        cluster.nodes[new].conn().ok("CLUSTER FAILOVER");
+        await_shard(&cluster, new, 1);
+        let [replica, primary] = cluster.nodes.get_disjoint_mut([old, new]).unwrap();
+        upgrade_old_primary(V0_2, replica, primary);
+        await_shard(&cluster, new, 1);
+        load.await_grants();
+    }
+
+    await_renewal(&cluster.nodes[cluster.owner_of(cluster.slot_of(KEY))]);
+    load.finish();
+}
+
+#[test]
+fn a_single_server_that_has_saved_keeps_its_holds() {
+    for release in releases::all() {
+        let mut server = release.start(|it| it);
+        let token = server.conn().token("DLOCK.ACQUIRE k o 600000");
+        server.conn().try_call("SHUTDOWN SAVE").expect_err("the server closes the connection");
+        server.stop();
+        release.upgrade(&mut server);
+        let mut conn = server.conn();
+        conn.expect(&format!("DLOCK.RENEW k o 600000 TOKEN {token} => 600000"));
+        assert!(conn.token("DLOCK.ACQUIRE other o 1000") > token);
     }
 }
 

@@ -2,6 +2,7 @@
 
 // Shared by the tests.
 mod load;
+mod steps;
 
 mod access;
 mod asynchronous;

@@ -4,8 +4,9 @@
 //! printed and not asserted, as it depends on the machine.
 
 use super::load::Load;
+use super::steps::{ask, await_replica, await_shard, fail_over};
 use crate::clients::support::*;
-use dlock_harness::{Builder, Cluster, Conn, Reply, Sentinels, Server, wait_for, wait_until};
+use dlock_harness::{Builder, Cluster, Sentinels, Server, wait_until};
 
 const SERVICE: &str = Sentinels::SERVICE;
 
@@ -13,21 +14,6 @@ fn builder(confirm_replicas: u32) -> Builder {
     Server::builder()
         .config("dlock.failover-grace-ms 600000\ndlock.restart-grace-ms 600000")
         .config(&format!("dlock.confirm-replicas {confirm_replicas}"))
-}
-
-/// Sentinel closes connections as it goes, so this resends.
-#[track_caller]
-fn ask(server: &Server, line: &str) -> Reply {
-    wait_for(line, || Conn::open(server.port()).ok()?.try_call(line).ok())
-}
-
-#[track_caller]
-fn await_replica(primary: &Server, replica: &Server) {
-    let shows = |server, text: &str| ask(server, "INFO replication").text().contains(text);
-    wait_until("the replica to be online", || {
-        shows(replica, "master_link_status:up")
-            && shows(primary, &format!("port={},state=online", replica.port()))
-    });
 }
 
 #[track_caller]
@@ -40,36 +26,6 @@ fn restart(nodes: &mut [Server], replica: usize, primary: usize) {
     nodes[replica].stop();
     nodes[replica].restart();
     await_replica(&nodes[primary], &nodes[replica]);
-}
-
-/// Waits until every Sentinel has `replica` as a healthy one with this priority.
-fn await_priority(sentinels: &Sentinels, replica: &Server, priority: &str) {
-    let is_ready = |entry: &Reply| {
-        entry.field("port").text() == replica.port().to_string()
-            && *entry.field("slave-priority") == priority
-            && *entry.field("flags") == "slave"
-    };
-    for node in &sentinels.nodes {
-        wait_until("the Sentinels to see the priority", || {
-            ask(node, &format!("SENTINEL REPLICAS {SERVICE}")).items().iter().any(is_ready)
-        });
-    }
-}
-
-fn fail_over(sentinels: &Sentinels, primary: &Server, target: &Server) {
-    assert_eq!(ask(target, "CONFIG SET replica-priority 1"), "OK");
-    await_priority(sentinels, target, "1");
-    primary.conn().ok(&format!("FAILOVER TO 127.0.0.1 {} TIMEOUT 5000", target.port()));
-    wait_until("the promotion", || target.is_primary());
-    sentinels.nodes[0].conn().ok(&format!("SENTINEL FAILOVER {SERVICE}"));
-    for node in &sentinels.nodes {
-        wait_until("the Sentinels to follow", || {
-            let view = ask(node, &format!("SENTINEL MASTER {SERVICE}"));
-            view.field("port").text() == target.port().to_string()
-        });
-    }
-    assert_eq!(ask(target, "CONFIG SET replica-priority 100"), "OK");
-    assert_eq!(ask(target, "CONFIG REWRITE"), "OK");
 }
 
 fn under_sentinel(confirm_replicas: u32, periods: Option<&str>) {
@@ -123,19 +79,6 @@ fn under_sentinel_with_the_default_periods() {
     for confirm_replicas in [0, 1] {
         under_sentinel(confirm_replicas, Some(periods));
     }
-}
-
-/// Waits until every node has `primary` as the healthy primary of this many healthy replicas.
-fn await_shard(cluster: &Cluster, primary: usize, replicas: usize) {
-    let as_replica = format!("slave {}", cluster.id(primary));
-    for node in &cluster.nodes {
-        wait_until("the nodes to agree", || {
-            let view = ask(node, "CLUSTER NODES").text();
-            view.matches(&as_replica).count() == replicas
-                && ["fail", "disconnected", "handshake"].iter().all(|word| !view.contains(word))
-        });
-    }
-    cluster.wait_until_up();
 }
 
 /// Gives each of two shards one more replica.
