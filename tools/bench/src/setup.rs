@@ -2,21 +2,50 @@
 
 use crate::load::bulk;
 use crate::locks::{Kind, Lock};
+use crate::stats::Series;
 use crate::wire::Wire;
 use dlock_harness::{Builder, Server};
-use std::{io, thread};
+use std::io::{self, Write};
+use std::thread;
+use std::time::Instant;
 
-/// With the module, and with notifications and persistence off.
-pub fn plain() -> Builder {
+/// The loads keep locks for hours. This makes those leases ordinary, so that they pipeline and stay
+/// off the disk. An ordinary lease costs the same whatever the grace.
+const RAISED_GRACE: &str = "dlock.failover-grace-ms 86400000";
+
+/// With notifications and persistence off, and no setting of the module.
+pub fn quiet() -> Builder {
     Server::builder().config("notify-keyspace-events \"\"")
+}
+
+pub fn plain() -> Builder {
+    quiet().config(RAISED_GRACE)
 }
 
 /// A rewrite would fall into one contender's turn.
 const AOF: &str = "appendonly yes\nappendfsync everysec\nauto-aof-rewrite-percentage 0";
 
 /// As people run it: with an AOF, and an event when a lock is free. Give it a replica too.
-pub fn deployed() -> Builder {
+pub fn deployed_with_default_grace() -> Builder {
     Server::builder().config(AOF).config("dlock.events free")
+}
+
+pub fn deployed() -> Builder {
+    deployed_with_default_grace().config(RAISED_GRACE)
+}
+
+/// One sync after a small append, on the disk that the servers use.
+pub fn sync_ms() -> f64 {
+    let mut file = tempfile::tempfile().expect("a temporary file");
+    let times: Vec<_> = (0..9)
+        .map(|_| {
+            file.write_all(&[b'x'; 256]).expect("appending");
+            let start = Instant::now();
+            file.sync_data().expect("syncing");
+            start.elapsed()
+        })
+        .collect();
+    Series::of(&times, |time| time.as_secs_f64() * 1e3).median()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

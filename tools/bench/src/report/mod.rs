@@ -64,11 +64,15 @@ pub struct Target {
     holds: bool,
 }
 
+fn rounded(limit: f64) -> f64 {
+    (limit * 1e3).round() / 1e3
+}
+
 impl Target {
     pub fn at_most(measure: &str, limit: f64, rounds: &Series, decimals: usize) -> Self {
         Self {
             measure: measure.into(),
-            limit: format!("at most {}", (limit * 1e3).round() / 1e3),
+            limit: format!("at most {}", rounded(limit)),
             measured: rounds.show(decimals),
             holds: rounds.median() <= limit,
         }
@@ -76,7 +80,7 @@ impl Target {
 
     pub fn at_least(measure: &str, limit: f64, rounds: &Series, decimals: usize) -> Self {
         Self {
-            limit: format!("at least {limit}"),
+            limit: format!("at least {}", rounded(limit)),
             holds: rounds.median() >= limit,
             ..Self::at_most(measure, limit, rounds, decimals)
         }

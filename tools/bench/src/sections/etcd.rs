@@ -8,7 +8,6 @@ use crate::setup;
 use crate::stats::{Series, interleave};
 use dlock_client::Client;
 use dlock_harness::Server;
-use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -100,20 +99,6 @@ fn take_and_release(client: &Client, threads: usize, duration: Duration) -> f64 
     f64::from(pairs) / start.elapsed().as_secs_f64()
 }
 
-/// After a small append, on the disk that the servers use.
-fn sync_ms() -> f64 {
-    let mut file = tempfile::tempfile().expect("a temporary file");
-    let times: Vec<_> = (0..9)
-        .map(|_| {
-            file.write_all(&[b'x'; 256]).expect("appending");
-            let start = Instant::now();
-            file.sync_data().expect("syncing");
-            start.elapsed()
-        })
-        .collect();
-    Series::of(&times, |time| time.as_secs_f64() * 1e3).median()
-}
-
 pub fn run(plan: &Plan) -> Findings {
     match Programs::prepare().and_then(|programs| Ok((programs.version()?, programs))) {
         Ok((version, programs)) => compare(plan, programs, &version),
@@ -140,7 +125,7 @@ fn compare(plan: &Plan, programs: Programs, version: &str) -> Findings {
         for (clients, name) in CLIENTS {
             let rounds = interleave(plan.rounds, &Contender::ALL, |&contender| {
                 // A disk's pace changes, so it is sampled throughout.
-                syncs.push(sync_ms());
+                syncs.push(setup::sync_ms());
                 stage.pairs_a_second(contender, network, clients)
             });
             let [every_second, always, etcd] =

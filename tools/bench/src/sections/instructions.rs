@@ -33,7 +33,7 @@ fn count(plan: &Plan, locks: &[Lock]) -> (Results<f64>, String) {
 
 /// Shows whether loading the module makes the baseline dearer, which would flatter the ratios.
 fn floor_without_module(plan: &Plan) -> Series {
-    let server = callgrind::around(setup::plain()).without_module().start();
+    let server = callgrind::around(setup::quiet()).without_module().start();
     let lock = Lock::new(Kind::SetDel, &server);
     bulk::acquire(&lock, bulk::lasting(0..Stage::RESIDENTS));
     count(plan, &[lock]).0.series(Kind::SetDel, |each| *each)

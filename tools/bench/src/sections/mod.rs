@@ -12,6 +12,7 @@ mod instructions;
 mod keys;
 mod lateness;
 mod log;
+mod long;
 mod memory;
 mod pairs;
 mod python;
@@ -37,6 +38,8 @@ pub enum Section {
     Etcd,
     /// Confirmed holds against unconfirmed ones
     Confirmed,
+    /// Long leases against ordinary ones, with and without replicas
+    Long,
     /// The Rust client against raw commands, and on a hot lock
     Rust,
     /// The Python package against redis-py's Lock
@@ -87,6 +90,7 @@ impl Section {
             Self::Redisson => redisson::run(plan),
             Self::Etcd => etcd::run(plan),
             Self::Confirmed => confirmed::run(plan),
+            Self::Long => long::run(plan),
             Self::Rust => rust::run(plan),
             Self::Python => python::run(plan),
             Self::Instructions => instructions::run(plan),
