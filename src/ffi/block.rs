@@ -1,12 +1,17 @@
 //! Blocked clients.
 
 use super::guard::guard;
-use super::load::server_version;
+use super::load::{is_valkey, server_version};
 use super::{Context, OK};
 use redis_module::raw::{RedisModuleBlockedClient, RedisModuleCtx, RedisModuleString};
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
+
+/// Valkey 9.0 and 9.1 leave the rest of a long pipeline unread after a command of it has blocked.
+pub fn blocking_stalls_pipelines() -> bool {
+    is_valkey() && ([9, 0, 0]..[9, 2, 0]).contains(&server_version())
+}
 
 pub trait BlockHandler {
     type Answer: Send;

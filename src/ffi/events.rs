@@ -1,7 +1,7 @@
 //! What the server tells us of its own life.
 
 use super::guard::guard;
-use super::load::require;
+use super::load::{is_valkey, require};
 use super::{Context, Loader, OK, Str};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 use std::ffi::{c_char, c_int, c_void};
@@ -118,7 +118,7 @@ impl Loader<'_> {
             require(subscribe(id), "the server refused an event subscription")?;
         }
         // A server without atomic migration refuses this, and has no need of it.
-        subscribe(if self.is_valkey() { VALKEY_SLOT_MIGRATION } else { REDIS_SLOT_MIGRATION });
+        subscribe(if is_valkey() { VALKEY_SLOT_MIGRATION } else { REDIS_SLOT_MIGRATION });
         // Never the generic class: on Valkey 9.1 that makes MOVE of any key corrupt replicas.
         let class = raw::REDISMODULE_NOTIFY_EVICTED | raw::REDISMODULE_NOTIFY_LOADED;
         require(

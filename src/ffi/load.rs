@@ -7,7 +7,7 @@ use super::timer::set_alarm;
 use super::{Context, ERR, OK, Str, log_warning};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 use std::cell::Cell;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Through the server's allocator, our memory counts toward `maxmemory` and shows in `INFO`.
@@ -30,6 +30,14 @@ pub fn server_version() -> [u8; 3] {
     [major, minor, patch]
 }
 
+pub(super) fn is_valkey() -> bool {
+    let mut function: *mut c_void = std::ptr::null_mut();
+    // SAFETY: the server writes at most one pointer, to `function`.
+    unsafe {
+        api!(RedisModule_GetApi)(c"ValkeyModule_Alloc".as_ptr(), (&raw mut function).cast()) == OK
+    }
+}
+
 /// What may be done only while the module loads.
 pub struct Loader<'a> {
     pub context: &'a Context,
@@ -37,16 +45,6 @@ pub struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    pub(super) fn has_api(&self, name: &CStr) -> bool {
-        let mut function: *mut c_void = std::ptr::null_mut();
-        // SAFETY: the server writes at most one pointer, to `function`.
-        unsafe { api!(RedisModule_GetApi)(name.as_ptr(), (&raw mut function).cast()) == OK }
-    }
-
-    pub(super) fn is_valkey(&self) -> bool {
-        self.has_api(c"ValkeyModule_Alloc")
-    }
-
     /// Call this once the server's version is known to be good, before anything is registered.
     pub fn begin(&self) {
         /// Without it Valkey refuses atomic slot migration. Redis needs no such flag.
@@ -57,7 +55,7 @@ impl Loader<'_> {
         let mut options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
             | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
             | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
-        if self.is_valkey() {
+        if is_valkey() {
             options |= VALKEY_HANDLES_SLOT_MIGRATION;
         }
         // SAFETY: the context is live. The detached one lives as long as the module.

@@ -38,7 +38,7 @@ mod string;
 mod timer;
 
 pub use acl::default_user_may;
-pub use block::{BlockHandler, Blocked};
+pub use block::{BlockHandler, Blocked, blocking_stalls_pipelines};
 pub use call::CallError;
 pub use clock::{monotonic_micros, wall_micros};
 pub use command::{Arg, ArgKind, Call, Command, CommandSpec, Keys, Runner};

@@ -73,7 +73,7 @@ pub fn promoted(change: &RoleChange) {
     let end = StreamPosition { history: change.old_history, offset: change.old_offset };
     let (now, state) = (clock::now(), &mut *state());
     state.engine.promoted(end, now);
-    state.writes_from = Time::AT_ONCE;
+    (state.writes_from, state.is_in_grace) = (Time::AT_ONCE, true);
     log_notice(&format!(
         "promoted: no lock is granted for {} ms (dlock.failover-grace-ms), or until it is proved \
          that no hold was missed",

@@ -68,6 +68,8 @@ impl EventHandler for Lifecycle {
                 engine.serve_all();
                 if context.flags().is_cluster() {
                     engine.holds_moved(clock::time());
+                    // The worker may not open a key until its import has ended.
+                    engine.keep_all_holds();
                 }
             }
             ServerEvent::Expired { db, key } => {
@@ -158,6 +160,10 @@ fn on_cron(context: &Context, now: Time) {
     let is_in_grace = state.engine.grace_ms_left(now) > 0;
     if std::mem::replace(&mut state.is_in_grace, is_in_grace) && !is_in_grace {
         log_notice("the grace has ended");
+    }
+    let members = state.engine.member_count();
+    if std::mem::replace(&mut state.members, members) != members && context.flags().is_primary() {
+        log_notice(&format!("replicas that must confirm each long lease: {members}"));
     }
     state.engine.take_expired_key();
     state.alarm.on_cron(now);

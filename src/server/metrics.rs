@@ -24,6 +24,7 @@ impl InfoSource for Metrics {
             ("grace_left_ms", engine.grace_ms_left(now)),
             ("may_promise", engine.may_promise_now(now).into()),
             ("members", engine.member_count() as u64),
+            ("confirmers", engine.confirmer_count() as u64),
             ("sentinels", engine.sentinel_count().into()),
             ("grants", stats.grants),
             ("contended_grants", stats.contended_grants),

@@ -33,8 +33,9 @@ pub struct State {
     pub syncs_each_write: bool,
     /// How far the wall clock was from the monotonic one when the state file last heard of it.
     pub wall_offset: i64,
-    /// As far as the log knows.
+    /// These two are as far as the log knows.
     pub is_in_grace: bool,
+    pub members: usize,
     /// Subscribes to the server's sleep. It is taken when a reply first waits for replicas.
     pub on_sleep: Option<fn(&Context)>,
 }
@@ -76,6 +77,7 @@ lazy_static! {
         syncs_each_write: false,
         wall_offset: 0,
         is_in_grace: false,
+        members: 0,
         on_sleep: None,
     });
 }

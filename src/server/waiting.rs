@@ -3,7 +3,7 @@
 use super::outbox::{Answer, BlockedWait, Message, Unconfirmed};
 use super::state::{State, state};
 use super::{clock, restart};
-use crate::ffi::{BlockHandler, Blocked, Context, OwnedStr};
+use crate::ffi::{BlockHandler, Blocked, Context, OwnedStr, blocking_stalls_pipelines};
 use dlock_core::{ClientId, PromiseId, Refusal, WaiterId, Wake};
 use uuid::Uuid;
 
@@ -29,8 +29,11 @@ pub fn block(context: &Context, waiter: WaiterId, made_owner: Option<Uuid>) -> R
 /// Blocks the calling client until a successor would know what it is promised.
 #[cold]
 pub fn hold_back(context: &Context, answer: Answer, promise: PromiseId) -> Result<(), Refusal> {
-    let connection = context.flags().may_block().then(|| Blocked::new::<Confirmation>(context));
     let state = &mut *state();
+    // The state file is seldom written, so there the whole server waits for it.
+    let would_hang = blocking_stalls_pipelines() && state.engine.awaits_only_state_file(promise);
+    let may_block = context.flags().may_block() && !would_hang;
+    let connection = may_block.then(|| Blocked::new::<Confirmation>(context));
     if let Some(connection) = connection.flatten() {
         state.outbox.unconfirmed.insert(promise, Unconfirmed::Reply(connection, answer));
         listen_for_replicas(context, state);

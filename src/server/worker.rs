@@ -112,7 +112,8 @@ fn perform(context: &TimerContext, task: Task, effects: &mut Effects) -> bool {
     let names: PerKey<_> = strings.iter().map(OwnedStr::get).collect();
     context.select_db(task.names()[0].get().db);
     let (mut is_done, mut has_written) = (true, false);
-    match first_not_here(context, &names) {
+    match first_not_here(context, &names).filter(|it| it.1 != Route::Unknown || !task.is_restore())
+    {
         Some((_, Route::Unknown)) => {
             state().writes_from = clock::time().plus_ms(POLL);
             is_done = false;

@@ -71,6 +71,15 @@ impl Engine {
         std::mem::take(&mut self.promises.kept)
     }
 
+    /// Whether the state file is all that a promise waits for.
+    pub fn awaits_only_state_file(&self, id: PromiseId) -> bool {
+        self.promises.pending.get(&id).is_some_and(|promise| {
+            let mut others = promise.needs;
+            others[Stage::StateFile as usize] = 0;
+            self.promises.stage_of(&others).is_none() && !self.promises.sequels.contains_key(&id)
+        })
+    }
+
     /// Whether a promise waits for replicas, or will.
     #[inline]
     pub fn awaits_replicas(&self) -> bool {

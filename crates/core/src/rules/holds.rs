@@ -128,17 +128,24 @@ impl Transaction<'_, '_> {
         let renewer = autorenew.then(|| self.renewer(caller.client, claim.owner));
         let mut least_left = Millis::MAX;
         for key in self.all_keys() {
-            let mut hold = self.view(key).hold(claim)?.extended(lease, self.now.time);
+            let old = self.view(key).hold(claim)?;
+            let mut hold = old.extended(lease, self.now.time);
             if let Some(renewer) = renewer {
                 hold = self.watch(key, claim.owner, hold, renewer);
             }
             self.update(key, claim.owner, hold);
-            if autorenew || !self.engine.is_covered(lease, self.now.time) {
-                self.keep(key, claim.owner);
-            }
+            self.keep_if_longer(key, claim.owner, &old, &hold);
             least_left = least_left.min(hold.ms_left(self.now.time));
         }
         Ok(self.promise_time(least_left, tokens, caller))
+    }
+
+    fn keep_if_longer(&mut self, key: KeyIndex, owner: &[u8], old: &Hold, new: &Hold) {
+        let now = self.now.time;
+        if old.frees_at() < new.frees_at() && !self.engine.is_covered(new.ends_at.ms_from(now), now)
+        {
+            self.keep(key, owner);
+        }
     }
 
     /// Holds this command's reply back if it must wait. Returns the time that it may tell.
@@ -210,11 +217,9 @@ impl Transaction<'_, '_> {
             return Err(Refusal::TooDeep);
         }
         // A resend extends the lease too, since its sender counts from when it sent it.
-        let hold = hold.extended(lease, self.now.time);
+        let (old, hold) = (hold, hold.extended(lease, self.now.time));
         self.update(0, request.claim.owner, Hold { depth, ..hold });
-        if !self.engine.is_covered(hold.ms_left(self.now.time), self.now.time) {
-            self.keep(0, request.claim.owner);
-        }
+        self.keep_if_longer(0, request.claim.owner, &old, &hold);
         self.promise_time(hold.ms_left(self.now.time), [hold.token], caller);
         // With DEPTH, a resend settles it, and may be waiting for the replicas too.
         if request.depth.is_none() {

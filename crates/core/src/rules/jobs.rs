@@ -39,6 +39,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// It may go ahead while a cluster is down, as a replica that syncs then must get the holds.
+    pub fn is_restore(&self) -> bool {
+        self.job == Job::Restore
+    }
+
     /// In the order that a transaction wants them.
     pub fn names(&self) -> &[OwnedName] {
         &self.names

@@ -119,7 +119,6 @@ impl Engine {
     /// [`Self::keep`], if that time is new.
     #[cold]
     pub(super) fn needs_of(&mut self, span: Millis, now: Time) -> Counts {
-        self.widen_window(span, now);
         self.note_use(now);
         self.update_gate(now);
         let (promises, is_long) = (&self.promises, span > self.settings.ordinary());
@@ -128,7 +127,8 @@ impl Engine {
         [
             need(self.confirms(), promises.open_batch),
             need(self.needs_state_file(span, now), self.window.needed_version),
-            need(is_long, self.journal.needed_batch),
+            // The last part of a long hold is in no window.
+            need(is_long || span > self.window.wanted.window, self.journal.needed_batch),
             need(is_long && members_lack && self.members.count() > 0, promises.open_batch),
         ]
     }

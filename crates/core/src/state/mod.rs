@@ -163,6 +163,10 @@ impl Engine {
         self.members.count()
     }
 
+    pub fn confirmer_count(&self) -> usize {
+        self.members.confirming_count()
+    }
+
     /// It has a primary or replicas, or did lately.
     pub fn is_in_group(&self) -> bool {
         !self.is_primary || !self.members.is_alone() || self.sentinels.count() > 0

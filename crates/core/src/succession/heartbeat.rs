@@ -10,7 +10,7 @@ pub(super) const NEWS_SPREADS: Millis = 5_000;
 const QUICK: Millis = 10;
 const BURST: Millis = 400;
 /// The longest rest between the bursts for a replica that does not answer.
-const LONGEST_REST: Millis = 60_000;
+const LONGEST_REST: Millis = 3_000;
 /// Each question is asked this many times in a row.
 const REPEATS: usize = 5;
 /// Heartbeats count as writes for the server's save points, so they stop when locks are not in use.
@@ -34,6 +34,8 @@ pub(crate) struct Rhythm {
     active_until: Time,
     /// The last heartbeat said that no more would come.
     is_idle: bool,
+    /// When a replica last came or went.
+    relinked_at: Time,
     burst_until: Time,
     /// How long after that the next burst may start.
     rest: Millis,
@@ -42,8 +44,16 @@ pub(crate) struct Rhythm {
 
 impl Default for Rhythm {
     fn default() -> Self {
-        let (active_until, burst_until) = (Time::AT_ONCE, Time::AT_ONCE);
-        Self { due: Time::NEVER, active_until, is_idle: false, burst_until, rest: 0, beats: 0 }
+        let [active_until, relinked_at, burst_until] = [Time::AT_ONCE; 3];
+        Self {
+            due: Time::NEVER,
+            active_until,
+            is_idle: false,
+            relinked_at,
+            burst_until,
+            rest: 0,
+            beats: 0,
+        }
     }
 }
 
@@ -104,6 +114,7 @@ impl Engine {
     }
 
     pub(super) fn start_burst(&mut self, now: Time) {
+        self.rhythm.relinked_at = now;
         (self.rhythm.burst_until, self.rhythm.rest) = (now.plus_ms(BURST), 0);
         self.pulse_by(Time::AT_ONCE);
     }
@@ -197,7 +208,10 @@ impl Engine {
         self.update_gate(time);
         let followed_at = self.members.followed_at();
         let is_late = !is_well && followed_at.plus_ms(4 * self.interval()) < time;
-        let wants_burst = !questions.is_empty() || self.members.has_candidate() || is_late;
+        // A tool that only acts as a replica never answers, and must not keep an idle server busy.
+        let is_trying =
+            time < self.rhythm.active_until.max(self.rhythm.relinked_at.plus_ms(IDLE_AFTER));
+        let wants_burst = !questions.is_empty() || self.members.has_candidate(is_trying) || is_late;
         let rhythm = &mut self.rhythm;
         if !wants_burst && rhythm.burst_until < time {
             rhythm.rest = 0;

@@ -246,10 +246,20 @@ impl Members {
         self.beats.back().map_or(Time::AT_ONCE, |beat| beat.sent_at)
     }
 
-    /// Whether a replica that keeps up has yet to become a member or a confirmer.
-    pub fn has_candidate(&self) -> bool {
+    /// Whether a replica that keeps up has yet to become a member or a confirmer. One that has never
+    /// answered counts only `with_strangers`.
+    pub fn has_candidate(&self, with_strangers: bool) -> bool {
         let recent = self.beats.iter().nth_back(3).map_or(0, |beat| beat.start);
-        self.links.iter().any(|it| (it.member.is_none() || !it.confirms) && it.offset > recent)
+        self.links.iter().any(|link| {
+            (link.member.is_none() || !link.confirms)
+                && link.offset > recent
+                && (with_strangers || link.said_yes(Question::HasModule))
+        })
+    }
+
+    /// How many replicas count for `dlock.confirm-replicas`.
+    pub fn confirming_count(&self) -> usize {
+        self.links.iter().filter(|link| link.confirms).count()
     }
 
     /// Drops the members that have been silent since then.

@@ -200,6 +200,7 @@ impl Engine {
 
     /// The files are to be under new names, so all is written again.
     pub fn files_moved(&mut self, now: Time) {
+        self.journal.marked.clear();
         self.flush_journal(None);
         self.keep_all_holds();
         self.window.outdate();
@@ -378,21 +379,25 @@ impl Engine {
     pub(crate) fn keep_lock(&mut self, id: LockId, now: Now) {
         let Some(lock) = self.table.get(id).filter(|_| self.is_primary) else { return };
         let span = lock.last_end().ms_from(now.time);
-        if span <= self.settings.ordinary() {
-            if span > 0 {
-                self.widen_window(span, now.time);
-            }
+        let ordinary = self.settings.ordinary();
+        if span == 0 || (lock.hold_count() == 1 && self.journal.marked.contains(&id)) {
             return;
+        }
+        // The last part of a long lease must not widen the window.
+        let longest = lock.holds().take(1).fold(span, |span, (_, hold)| span.max(hold.lease));
+        if longest <= ordinary {
+            return self.widen_window(span, now.time);
         }
         lock.holds()
             .for_each(|(owner, hold)| self.journal.put(lock.name(), lock.mode(), owner, hold, now));
         self.journal.marked.insert(id);
         (self.journal.needed_batch, self.promises.long_batch) =
             (self.journal.batch, self.promises.open_batch);
-        self.widen_window(span, now.time);
+        self.widen_window(longest, now.time);
     }
 
-    pub(super) fn keep_all_holds(&mut self) {
+    /// For holds that may have come unreported, or have become long.
+    pub fn keep_all_holds(&mut self) {
         if self.table.hold_count() > 0 && self.settings.protects() {
             self.journal.whole_from = Some(u64::MAX);
             self.save_state();
