@@ -19,6 +19,7 @@ mod redisson;
 mod renewal;
 mod rust;
 mod stall;
+mod tangle;
 
 use crate::locks::{Kind, Lock};
 use crate::report::Findings;
@@ -61,6 +62,8 @@ pub enum Section {
     Keys,
     /// The cost of a request on a lock with 100,000 holders and waiters, against 1,000
     Crowds,
+    /// Another client's PING, among 10,000 waiters for overlapping keys
+    Tangle,
     /// Whether 100,000 AUTORENEW holds survive a flood of other commands
     Renewal,
     /// How many keys pile up when short leases are left to run out
@@ -99,6 +102,7 @@ impl Section {
             Self::Growth => growth::run(plan),
             Self::Keys => keys::run(plan),
             Self::Crowds => crowds::run(plan),
+            Self::Tangle => tangle::run(plan),
             Self::Renewal => renewal::run(plan),
             Self::Churn => churn::run(plan),
             Self::Background => background::run(plan),
