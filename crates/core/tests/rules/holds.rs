@@ -2,9 +2,9 @@
 
 use crate::host::{Command, Host, name};
 use dlock_core::Refusal::{NotHeldFree, NotHeldKept, NotHeldTaken};
-use dlock_core::limits::{MAX_KEYS, STEPS_PER_TRANSACTION};
+use dlock_core::limits::{MAX_DEPTH, MAX_KEYS, STEPS_PER_TRANSACTION};
 use dlock_core::request::Claim;
-use dlock_core::{Event, Origin, Time};
+use dlock_core::{Event, Hold, Mode, Origin, Priority, Time, codec};
 
 #[test]
 fn a_resend_gets_its_token_only_if_one_hold_has_all_its_keys() {
@@ -129,4 +129,50 @@ fn a_renamed_lock_is_found_by_a_scan_and_ends_on_time() {
     assert_eq!(host.events["new"], [Event::Expired, Event::Free]);
     host.expect("5000");
     assert_eq!(host.next_due(), Time::NEVER);
+}
+
+#[test]
+fn a_scan_that_has_not_found_a_lock_rests_for_32_times_its_work() {
+    for (worked, rest) in [(0, 5), (2, 64)] {
+        let mut host = Host::new();
+        host.token("ACQUIRE k o 1000");
+        host.run(&Command::Rename("k".into(), "new".into()));
+        host.keys.clear();
+        host.run_timer();
+        host.engine.scanned(Time(0), Time(0).plus_ms(worked));
+        assert_eq!(host.engine.next_due(Priority::Routine), Time(0).plus_ms(worked + rest));
+    }
+}
+
+#[test]
+fn a_release_that_changes_nothing_writes_nothing_and_leaves_other_receipts() {
+    let mut host = Host::new();
+    let release = format!("RELEASE k o TOKEN {} DEPTH 0 => 0", host.token("ACQUIRE k o 1000"));
+    host.expect(&format!("{release}\nACQUIRE a o 1000 => token"));
+    host.stream.clear();
+    assert_eq!(host.call(1, "MRELEASE x,y stranger"), "");
+    host.expect(&format!("RELEASE a o DEPTH 1 => 1\n{release}"));
+    assert_eq!(host.stream.len(), 0);
+}
+
+#[test]
+fn the_greatest_depth_is_reached_and_not_passed() {
+    let mut host = Host::new();
+    host.token("ACQUIRE k o 1000");
+    let hold = Hold { depth: MAX_DEPTH - 1, ..host.view("k").holders().next().unwrap().1 };
+    let record = codec::record_of(Mode::Exclusive, [(&b"o"[..], hold)], host.now());
+    host.run(&Command::Restore("k".into(), record.to_vec()));
+    host.expect(&format!("REENTER k o => {MAX_DEPTH}\nREENTER k o => ERR"));
+}
+
+#[test]
+fn many_evicted_locks_stay_taken_and_are_forgotten_after_their_leases() {
+    let mut host = Host::new();
+    for key in (0..1_000).map(|key| key.to_string()) {
+        host.token(&format!("ACQUIRE {key} o 1000"));
+        host.delete(&key, true);
+    }
+    host.expect("999\nACQUIRE 0 next 1 => busy\nACQUIRE 999 next 1 => busy");
+    (1..=100).for_each(|tick| host.expect(&(1_000 * tick).to_string()));
+    assert_eq!(host.engine.eviction_count(), 0);
 }

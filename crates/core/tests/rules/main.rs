@@ -1,5 +1,6 @@
 //! The core in virtual time: against a model, in a simulation with faults, at scale, in single cases, and on its stored format.
 
+mod cycles;
 mod deadlocks;
 mod format;
 mod group;

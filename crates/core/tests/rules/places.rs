@@ -124,3 +124,11 @@ fn the_end_of_a_block_ends_only_the_wait_of_that_connection() {
         assert_eq!(host.engine.waiter_count(), left);
     }
 }
+
+#[test]
+fn a_wait_is_as_old_as_its_place() {
+    let mut host = Host::new();
+    host.expect("ACQUIRE k holder 1000 => token\nACQUIRE k o 1 KEEP 100 => busy");
+    host.expect("70\nACQUIRE k o 1 KEEP 100 => busy\n140");
+    assert_eq!(host.view("k").longest_wait(), 140);
+}

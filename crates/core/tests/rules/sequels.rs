@@ -41,8 +41,9 @@ fn a_re_entry_is_taken_back_only_if_it_fails_with_no_depth_given() {
     let mut host = holding();
     host.expect("REENTER k o => 2");
     assert_eq!(confirm(&mut host), 1);
-    host.expect("REENTER k o => 3\n100\nREENTER k o DEPTH 3 => 3\n200\nRELEASE k o => 2");
-    // Its owner has taken this one back itself.
+    host.expect("REENTER k o => 3\n100\nRELEASE k o => 1");
+    host.expect("REENTER k o DEPTH 2 => 2\n200");
+    // Its owner has left this level already.
     host.expect("REENTER k o => 3\nRELEASE k o => 2\n300\nRELEASE k o => 1");
     assert_eq!(answers(&host), [false; 3]);
 }

@@ -238,6 +238,7 @@ fn a_poll_behind_a_waiter_for_many_keys_looks_at_one_of_them_at_most() {
     meter.call(2, &format!("ACQUIRE {} wide 1000 QUEUE 1000 c", keys.join(",")));
     // The first one finds what the waiter waits for.
     meter.call(3, "ACQUIRE 000 poller 1000 KEEP 1000");
+    assert_eq!(meter.host.engine.stats().looks, 501);
     for key in &keys {
         let before = meter.work();
         assert_eq!(meter.call(3, &format!("ACQUIRE {key} poller 1000 KEEP 1000")), "busy");
