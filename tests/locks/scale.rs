@@ -1,6 +1,6 @@
 //! Many waits, holders and leases.
 
-use crate::support::{Checks, Messages, close, start_for_bulk};
+use crate::support::{ALL_LEASES_ORDINARY, Checks, Messages, close, start_for_bulk};
 use dlock_harness::{Conn, Reply, Server, wait_until};
 
 #[test]
@@ -63,19 +63,26 @@ fn a_hold_that_is_renamed_among_many_keys_still_ends() {
 }
 
 /// Asserts that each line of the transcript adds little to the replication stream.
+/// The AOF has what the replicas get, but no heartbeats.
+fn start_with_aof() -> (Server, Conn) {
+    let server = Server::builder().config(ALL_LEASES_ORDINARY).config("appendonly yes").start();
+    let conn = server.conn();
+    (server, conn)
+}
+
 #[track_caller]
 fn assert_replicates_little(conn: &mut Conn, transcript: &str) {
     for line in transcript.lines() {
-        let before = conn.info_int("replication", "master_repl_offset");
+        let before = conn.info_int("persistence", "aof_current_size");
         conn.expect(line);
-        let bytes = conn.info_int("replication", "master_repl_offset") - before;
+        let bytes = conn.info_int("persistence", "aof_current_size") - before;
         assert!((1..500).contains(&bytes), "{line}: {bytes} bytes");
     }
 }
 
 #[test]
 fn a_lock_with_100000_holders_replicates_only_what_changes() {
-    let (primary, mut conn) = start_for_bulk();
+    let (primary, mut conn) = start_with_aof();
     let source = b"for n = 1, 100000 do redis.call('DLOCK.ACQUIRE', 'k', n, 600000, 'SHARED') end";
     assert!(conn.call_args(&[b"EVAL", source, b"1", b"k"]).is_null());
     let replica = Server::builder().start_replica_of(primary.port());
@@ -98,8 +105,7 @@ fn a_lock_with_100000_holders_replicates_only_what_changes() {
 
 #[test]
 fn a_lock_with_100000_waiters_replicates_only_its_holder() {
-    let (primary, mut conn) = start_for_bulk();
-    let _replica = Server::builder().start_replica_of(primary.port());
+    let (_server, mut conn) = start_with_aof();
     conn.token("DLOCK.ACQUIRE k a 600000");
     let mut crowd = primary.conn();
     crowd.pipeline((0..100_000).map(|n| format!("DLOCK.ACQUIRE k {n} 600000 QUEUE 600000 ch")));
