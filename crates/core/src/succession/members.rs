@@ -103,6 +103,17 @@ impl Link {
     }
 }
 
+/// A lost member has returned. It is not known which of those at its address, so each that is left
+/// stands for the worst of them.
+fn take_back(lost: &mut Vec<(Address, Member)>, address: &Address) {
+    let Some(index) = lost.iter().position(|it| it.0 == *address) else { return };
+    let (_, returned) = lost.remove(index);
+    for (_, member) in lost.iter_mut().filter(|it| it.0 == *address) {
+        member.followed_at = member.followed_at.min(returned.followed_at);
+        member.silent_since = member.silent_since.max(returned.silent_since);
+    }
+}
+
 #[derive(Default)]
 pub struct Members {
     /// In the server's order.
@@ -155,8 +166,7 @@ impl Members {
             link.offset = replica.offset;
             link.hear(&self.beats, now);
             if !was_member && link.member.is_some() {
-                let returned = self.lost.iter().position(|lost| lost.0 == link.address);
-                returned.map(|index| self.lost.remove(index));
+                take_back(&mut self.lost, &link.address);
             }
         }
         let followed_at = self.followed_at();
