@@ -136,9 +136,11 @@ impl Engine {
 
     /// A silent member may have been promoted, unless the manager vouches for us well after that.
     fn drop_silent_members(&mut self, now: Time) {
-        let silent_since = self.members.silent_since();
-        if now < silent_since {
-            return self.review_sentinels(now);
+        if self.members.are_well(now) {
+            self.review_sentinels(now);
+        }
+        if now < self.members.silent_since() {
+            return;
         }
         let (vouched_at, delay) = match self.term() {
             None => (Some(now), self.settings.term() / 2),
@@ -231,7 +233,7 @@ impl Engine {
         rhythm.is_idle = may_idle
             && !is_burst
             && rhythm.active_until <= time
-            && time < self.members.silent_since()
+            && self.members.are_well(time)
             && !is_late;
         rhythm.beats += 1;
         questions.push(Question::HasModule);

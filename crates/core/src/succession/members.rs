@@ -147,6 +147,11 @@ impl Members {
         self.iter().filter_map(|(_, member)| member.silent_since).min().unwrap_or(Time::NEVER)
     }
 
+    /// A member shows that it has a heartbeat only when it answers the next, so it is often just overdue.
+    pub fn are_well(&self, now: Time) -> bool {
+        now < self.silent_since().plus_ms(PROMPT)
+    }
+
     /// The members of this server's last run, any of which may have replaced it.
     pub fn expect(&mut self, addresses: Vec<Address>, now: Time) {
         let member = Member { followed_at: Time::AT_ONCE, silent_since: Some(now) };
