@@ -32,14 +32,23 @@ pub struct Sentinels {
     watchers: u32,
     /// The highest config epoch in which this server is known to be named.
     pub epoch: u64,
-    /// Until then, the next epoch is taken for the one that has promoted this server.
+    /// Until then, some Sentinels may not have heard that this server was promoted.
     new_until: Time,
+    /// The next epoch in that time is taken for the one that has promoted it.
+    awaits_epoch: bool,
 }
 
 impl Default for Sentinels {
     fn default() -> Self {
         let (known, expected) = (BTreeMap::new(), (0, Time::AT_ONCE));
-        Self { known, expected, watchers: 0, epoch: 0, new_until: Time::AT_ONCE }
+        Self {
+            known,
+            expected,
+            watchers: 0,
+            epoch: 0,
+            new_until: Time::AT_ONCE,
+            awaits_epoch: false,
+        }
     }
 }
 
@@ -67,6 +76,7 @@ impl Sentinels {
         self.known.clear();
         (self.expected, self.epoch) = ((count.max(self.watchers), now), epoch);
         self.new_until = if is_promotion { now.plus_ms(FIRST_HELLOS) } else { Time::AT_ONCE };
+        self.awaits_epoch = is_promotion;
     }
 
     /// The fields are: its address and port, its run id, the current epoch, the group's name, the
@@ -78,8 +88,8 @@ impl Sentinels {
         let (current_epoch, epoch) = (number(current_epoch)?, number(epoch)?);
         let id: Box<[u8]> = [run_id, group].concat().into();
         (self.known.len() < MOST_SENTINELS || self.known.contains_key(&id)).then_some(())?;
-        if at < self.new_until && self.epoch < epoch {
-            (self.epoch, self.new_until) = (epoch, Time::AT_ONCE);
+        if self.awaits_epoch && at < self.new_until && self.epoch < epoch {
+            (self.epoch, self.awaits_epoch) = (epoch, false);
             self.known.values_mut().for_each(|sentinel| sentinel.own_epoch = epoch);
         }
         let own_epoch = self.epoch;
@@ -103,7 +113,11 @@ impl Sentinels {
     /// No member had been promoted by this time.
     pub fn learn_epoch(&mut self, followed_at: Time) {
         for sentinel in self.known.values_mut().filter(|it| it.epoch.1 <= followed_at) {
-            sentinel.own_epoch = sentinel.epoch.0;
+            let is_behind =
+                sentinel.heard_at < self.new_until && sentinel.epoch.0 < sentinel.own_epoch;
+            if !is_behind {
+                sentinel.own_epoch = sentinel.epoch.0;
+            }
         }
         self.epoch = self.known.values().map(|it| it.own_epoch).max().unwrap_or(self.epoch);
     }
