@@ -94,6 +94,11 @@ impl Peers {
         slots: impl FnOnce() -> Vec<SlotRange>,
         now: Time,
     ) -> bool {
+        let slots = if testament.grace_left > 0 { slots() } else { Vec::new() };
+        if testament.grace_left > 0 && slots.is_empty() && testament.withheld.is_empty() {
+            // It has been replaced, and may have restarted with a longer grace.
+            return false;
+        }
         let old = self.closures.remove(&sender);
         let had_any = old.is_some();
         let grace_ends_at = now.plus_ms(testament.grace_left);
@@ -110,9 +115,7 @@ impl Peers {
         let mut owned = old
             .filter(|old| now < old.grace_ends_at)
             .map_or_else(|| vec![false; SLOTS], |old| old.slots);
-        if testament.grace_left > 0 {
-            slots().into_iter().flatten().for_each(|slot| owned[usize::from(slot) % SLOTS] = true);
-        }
+        slots.into_iter().flatten().for_each(|slot| owned[usize::from(slot) % SLOTS] = true);
         let doubtful_before = now.plus_ms(testament.doubt_left);
         let closure = Closure { slots: owned, grace_ends_at, doubtful_before, withheld, ends_at };
         self.closures.insert(sender, closure);
