@@ -85,6 +85,13 @@ impl Transaction<'_, '_> {
                 .inspect(|&id| self.engine.dismiss(id, Outcome::Superseded, self.effects));
             return Ok(Some(self.grant_all(request, caller)));
         }
+        // Or on a successor, so the members must have a long hold again.
+        let ordinary_ends = self.now.time.plus_ms(self.engine.settings.ordinary());
+        for key in self.all_keys() {
+            if self.lock(key).is_some_and(|lock| ordinary_ends < lock.last_end()) {
+                self.keep(key, request.owner);
+            }
+        }
         let claim = Claim { owner: request.owner, token: Some(token) };
         self.prolong(claim, request.terms.lease, request.terms.autorenew, caller)?;
         Ok(Some(Acquired::Granted(token)))
