@@ -80,7 +80,7 @@ impl Transaction<'_, '_> {
         if self.now.time < self.engine.grace_ends_at(self.name(0)) {
             return Ok(None);
         }
-        if token <= self.engine.grace.unproved_token() {
+        if token <= self.engine.grace.unproved_token().max(self.engine.peers.unproved_token) {
             self.own_waiter(0, request.owner)
                 .inspect(|&id| self.engine.dismiss(id, Outcome::Superseded, self.effects));
             return Ok(Some(self.grant_all(request, caller)));

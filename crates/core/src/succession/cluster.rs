@@ -90,6 +90,7 @@ impl Engine {
         match message {
             Message::Notice(Notice { testament, moves_left, slots_gone, is_new }) => {
                 self.catch_up_with(testament.token, now);
+                self.peers.unproved_token = self.peers.unproved_token.max(testament.unproved_token);
                 if moves_left > 0 {
                     self.peers.moves_until =
                         self.peers.moves_until.max(now.time.plus_ms(moves_left));

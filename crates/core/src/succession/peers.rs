@@ -2,7 +2,7 @@
 
 use super::Testament;
 use crate::name::ByName;
-use crate::{Name, Time};
+use crate::{Name, Time, Token};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
@@ -44,6 +44,8 @@ pub struct Peers {
     pub moves_until: Time,
     /// The slots that this node has owned during its grace.
     owned: BTreeSet<u16>,
+    /// The highest that any node has told of, since its holds may move here.
+    pub unproved_token: Token,
     pub node_count: usize,
     pub told_at: Time,
     pub notice_due: Time,
@@ -61,6 +63,7 @@ impl Default for Peers {
             own_moves_until: Time::AT_ONCE,
             moves_until: Time::AT_ONCE,
             owned: BTreeSet::new(),
+            unproved_token: 0,
             node_count: 0,
             told_at: Time::AT_ONCE,
             notice_due: Time::NEVER,
