@@ -8,6 +8,8 @@ use crate::Time;
 pub struct Predecessor {
     pub heartbeat: Heartbeat,
     pub heard_at: Time,
+    /// How far its date was behind this server's.
+    pub age_micros: i64,
 }
 
 impl Predecessor {
@@ -58,6 +60,8 @@ pub struct Heir {
     pub past: Option<Past>,
     pub lag: Lag,
     pub promotion: Option<Promotion>,
+    /// The holds are to be written again, or a restart from the AOF would end them early.
+    pub has_old_dates: bool,
 }
 
 impl Heir {

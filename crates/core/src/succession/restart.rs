@@ -407,9 +407,15 @@ impl Engine {
 
     pub(crate) fn keep_page(&mut self, page: usize, now: Now) {
         if let Some(ids) = self.table.ids_in(page) {
-            ids.for_each(|id| self.keep_lock(id, now));
+            for id in ids {
+                self.keep_lock(id, now);
+                if self.heir.has_old_dates {
+                    self.moved.mark_undated(id, &mut self.schedule);
+                }
+            }
             self.schedule.add(now.time, Job::KeepPage(page + 1));
         } else {
+            self.heir.has_old_dates = false;
             self.journal.whole_from = Some(self.journal.batch);
             self.note_if_journal_is_whole();
         }
