@@ -108,9 +108,9 @@ memcheck: check-build ## Run the server tests with every server under valgrind; 
 	REDIS_WRAPPER='$(VALGRIND)' $(CARGO) test --locked --test servers -- $(TOO_SLOW:%=--skip %) \
 	  $(or $(ARGS),locks:: storage:: failover::)
 
-FAILOVERS ?= 1000000
-simulate: ## Simulate a group of three through FAILOVERS failovers
-	DLOCK_FAILOVERS=$(FAILOVERS) $(CARGO) test --release --locked -p dlock-core group:: -- --nocapture
+SIMULATED_FAULTS ?= 10000000
+simulate: ## Run SIMULATED_FAULTS faults in virtual time, on all cores
+	DLOCK_FAULTS=$(SIMULATED_FAULTS) $(CARGO) test --release --locked -p dlock-core --test group -- --nocapture
 
 FUZZ_SECONDS ?= 600
 fuzz: ## Fuzz the parsers for FUZZ_SECONDS each (needs a nightly Rust and cargo-fuzz)
