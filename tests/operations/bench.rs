@@ -19,7 +19,7 @@ fn a_quick_run_judges_the_targets_of_its_sections() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8_lossy(&output.stdout);
     let verdicts = text.lines().filter(|row| row.ends_with("yes |") || row.ends_with("**no** |"));
-    assert_eq!(verdicts.count(), 21, "{text}");
+    assert_eq!(verdicts.count(), 23, "{text}");
     assert!(!text.contains("NaN") && !text.contains("Instructions"), "{text}");
 }
 
