@@ -1,6 +1,6 @@
 //! Files in each stored format, which every later build must open whole.
 
-use crate::support::Checks;
+use crate::support::{Checks, weights};
 use crate::support::{sample, sample_v2};
 use dlock_harness::{Builder, Conn, Playback, Server, project_root};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -97,4 +97,26 @@ fn the_replication_stream_applies_whole() {
         playback.replica.conn().ok("REPLICAOF NO ONE");
         format.check(&playback.replica, 0);
     }
+}
+
+#[test]
+fn the_modules_own_files_bring_back_long_holds_and_a_grace() {
+    let files = Format { folder: "files-v1", keys: &[], assert_whole: |_, _, _| () };
+    let (mut server, tokens) = (files.aged(1_000).start(), files.tokens());
+    server.kill();
+    for ending in ["state", "holds"] {
+        let path = server.dir().join(format!("dlock-{}.{ending}", server.port()));
+        std::fs::write(path, files.read(&format!("dlock.{ending}"))).unwrap();
+    }
+    server.restart();
+    let mut conn = server.conn();
+    let holds = [conn.holds("plain"), conn.holds("readers")].concat();
+    let holds = holds.iter().map(|hold| (hold.owner.as_str(), hold.token, hold.depth));
+    let expected = [("alice", tokens[0], 2), ("alice", tokens[1], 1), ("bob", tokens[2], 1)];
+    assert_eq!(Vec::from_iter(holds), expected);
+    assert_eq!(weights(&mut conn, "readers", "holders"), [1, 3]);
+    assert!((1..=25_000).contains(&conn.stat("grace_left_ms")));
+    conn.expect("DLOCK.GRACE END\nDBSIZE => 2\nSELECT 1\nDBSIZE => 0");
+    assert!(conn.token("DLOCK.ACQUIRE new o 1000") > tokens[2]);
+    assert!(!server.log().contains("cannot be read"));
 }
