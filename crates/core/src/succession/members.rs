@@ -246,8 +246,10 @@ impl Members {
         }
         self.beats.push_back(Beat { sent_at: now, start, question });
         for member in self.links.iter_mut().filter_map(|link| link.member.as_mut()) {
-            // Its answer shows only that it has the heartbeats before this one.
-            member.silent_since.get_or_insert(now.plus_ms(PROMPT));
+            // Its answer shows only that it has the heartbeats before this one. After an idle time,
+            // it may be overdue already.
+            let due = member.followed_at.plus_ms(TOLERATED_LAG).max(now.minus_micros(2_000_000));
+            member.silent_since.get_or_insert(due.min(now.plus_ms(PROMPT)));
         }
         let listed = self.links.iter_mut().filter(|link| link.said_yes(Question::HasModule));
         let list = |link: &mut Link| {
