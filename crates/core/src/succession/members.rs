@@ -5,6 +5,7 @@
 
 use super::{Address, Question};
 use crate::{Millis, Time};
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 /// A replica also acknowledges by itself, once a second. Three in this time are no accident.
@@ -72,6 +73,11 @@ pub struct Link {
 }
 
 impl Link {
+    fn new(address: Address, now: Time) -> Self {
+        let (offset, member, listed_at, confirms, progress, answers) = Default::default();
+        Self { address, offset, member, online_at: now, listed_at, confirms, progress, answers }
+    }
+
     pub fn said_yes(&self, question: Question) -> bool {
         self.answers.iter().any(|&(asked, _, is_yes)| asked == question && is_yes)
     }
@@ -181,37 +187,40 @@ impl Members {
         has_changed
     }
 
-    /// Where replicas share an address, it is not known which of them came or went. They all
-    /// start again as new connections.
+    /// Where replicas share an address, those that stay are taken for the ones that had as much.
     fn relink(&mut self, replicas: &[Replica], now: Time) {
-        let old = std::mem::take(&mut self.links);
-        let before: Vec<_> = old.iter().map(|link| link.address.clone()).collect();
-        let (mut kept, gone): (Vec<_>, Vec<_>) = old.into_iter().partition(|link| {
-            let count = before.iter().filter(|it| **it == link.address).count();
-            count == replicas.iter().filter(|it| it.address == link.address).count()
-        });
-        for Link { address, member, .. } in &gone {
+        let mut old = std::mem::take(&mut self.links);
+        let may_be_mixed_up = |address: &Address| {
+            let namesakes = || old.iter().filter(|link| link.address == *address);
+            let (before, after) =
+                (namesakes().count(), replicas.iter().filter(|it| it.address == *address).count());
+            before < after || (after < before && !namesakes().all(|link| link.confirms))
+        };
+        let mut new =
+            Vec::from_iter(replicas.iter().map(|it| (it, may_be_mixed_up(&it.address), None)));
+        let mut by_offset = Vec::from_iter(&mut new);
+        by_offset.sort_by_key(|it| Reverse(it.0.offset));
+        for (replica, _, link) in by_offset {
+            let could_be = |&it: &usize| {
+                old[it].address == replica.address && old[it].offset <= replica.offset
+            };
+            let rank = |&it: &usize| {
+                (old[it].offset, old[it].member.map(|it| it.followed_at), Reverse(it))
+            };
+            *link = (0..old.len()).filter(could_be).max_by_key(rank).map(|it| old.remove(it));
+        }
+        for Link { address, member, .. } in old {
             self.lost.extend(member.map(|member| {
                 let silent_since = Some(member.silent_since.unwrap_or(now).min(now));
-                (address.clone(), Member { silent_since, ..member })
+                (address, Member { silent_since, ..member })
             }));
         }
-        for Replica { address, .. } in replicas {
-            let mut namesakes = gone.iter().filter(|link| link.address == *address);
-            let is_one_of_them = replicas.iter().filter(|it| it.address == *address).count()
-                < namesakes.clone().count();
-            let mut link = match kept.iter().position(|link| link.address == *address) {
-                Some(index) => kept.remove(index),
-                None => Link {
-                    address: address.clone(),
-                    offset: 0,
-                    member: None,
-                    online_at: now,
-                    listed_at: None,
-                    confirms: is_one_of_them && namesakes.all(|link| link.confirms),
-                    progress: Streak::default(),
-                    answers: Vec::new(),
-                },
+        for (replica, may_be_mixed_up, old) in new {
+            let fresh = || Link::new(replica.address.clone(), now);
+            let mut link = match old {
+                // One of them may lack the module, so each must show again that it has it.
+                Some(old) if may_be_mixed_up => Link { member: old.member, ..fresh() },
+                old => old.unwrap_or_else(fresh),
             };
             // A replica that has reconnected must not be counted twice.
             link.answers.retain(|answer| answer.0 == Question::HasModule);
