@@ -105,7 +105,7 @@ fn a_lock_with_100000_holders_replicates_only_what_changes() {
 
 #[test]
 fn a_lock_with_100000_waiters_replicates_only_its_holder() {
-    let (_server, mut conn) = start_with_aof();
+    let (primary, mut conn) = start_with_aof();
     conn.token("DLOCK.ACQUIRE k a 600000");
     let mut crowd = primary.conn();
     crowd.pipeline((0..100_000).map(|n| format!("DLOCK.ACQUIRE k {n} 600000 QUEUE 600000 ch")));
