@@ -183,9 +183,9 @@ impl Engine {
 
     /// A hello that the server has accepted.
     pub fn hello(&mut self, text: &[u8], at: Time) {
-        let before = self.sentinels.count();
+        let before = (self.sentinels.count(), self.sentinels.epoch);
         if self.is_primary && self.sentinels.hello(text, at).is_some() {
-            if before != self.sentinels.count() {
+            if before != (self.sentinels.count(), self.sentinels.epoch) {
                 self.group_changed(at);
             }
             if self.members.is_alone() {
