@@ -4,6 +4,7 @@
 use super::transaction::{KeyIndex, Transaction};
 use crate::codec::{self, Damage, Elapsed, Record};
 use crate::limits::{MAX_DURATION, UNREADABLE_OWNER, UNREADABLE_TOKEN};
+use crate::succession::Data;
 use crate::{Change, Engine, Hold, Lock, LockId, Mode, Name, Now, Time};
 
 /// Where a whole stored lock comes from.
@@ -35,7 +36,11 @@ impl Engine {
         if origin == Origin::Client && highest > self.tokens.ceiling(now.date_micros) {
             return Err(Damage::Invalid("token, more than a year ahead of the clock"));
         }
-        let elapsed = if origin == Origin::Rdb { age_micros } else { 0 };
+        // A replica's file may be its primary's, with that one's dates, and a partial resync keeps
+        // the holds. A cluster node learns its role only later.
+        let is_replica =
+            !self.is_primary || (self.peers.is_cluster && self.expected_data == Data::Replicated);
+        let elapsed = if origin == Origin::Rdb && !is_replica { age_micros } else { 0 };
         let mut lock = Lock::new(name, mode, holds[0].0, holds[0].1.older_by(elapsed));
         for &(owner, hold) in &holds[1..] {
             lock.put(mode, owner, hold.older_by(elapsed));
@@ -46,6 +51,8 @@ impl Engine {
         self.catch_up_with(highest, now);
         if origin == Origin::Replication {
             self.heir.lag.note(age_micros, lock.last_end(), now.time);
+        } else if origin == Origin::Rdb && is_replica {
+            self.heir.lag.note_late(age_micros.unsigned_abs(), lock.last_end(), now.time);
         }
         let id = self.table.insert(lock, &mut self.schedule);
         if matches!(origin, Origin::Client | Origin::Aof) {

@@ -100,7 +100,11 @@ impl Lag {
     pub fn note(&mut self, age_micros: i64, holds_end: Time, now: Time) {
         let least = *self.least_age.insert(self.least_age.unwrap_or(i64::MAX).min(age_micros));
         let skew = least - least.clamp(0, Self::LONGEST_CONSTANT_MICROS);
-        let lag = (age_micros - skew).unsigned_abs();
+        self.note_late((age_micros - skew).unsigned_abs(), holds_end, now);
+    }
+
+    /// Some holds here may outlast the primary's copies by so many microseconds.
+    pub fn note_late(&mut self, lag: u64, holds_end: Time, now: Time) {
         if lag > Self::USUAL_MICROS {
             let until = self.worst.map_or(holds_end, |it| it.1.max(holds_end));
             self.worst = Some((self.worst_micros(now).max(lag), until));
