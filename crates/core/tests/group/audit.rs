@@ -55,7 +55,7 @@ pub struct Audit {
     tokens: [Token; HOLDERS],
     pub pause: Pause,
     pub promises: u64,
-    /// A server cannot tell a wrong clock from a late record, which puts more holds in doubt.
+    /// A replica has had late records, or a wrong clock that looks the same. More holds are in doubt.
     pub has_seen_lag: bool,
     pub violation: Option<(Violation, String)>,
 }

@@ -1,6 +1,6 @@
 //! Clients that talk to any server that calls itself a primary, and believe what they are told.
 
-use crate::agenda::{Event, MS, Micros, SECOND};
+use crate::agenda::{Event, MS, Micros};
 use crate::audit::Told;
 use crate::server::{self, KEYS, State, Write, name};
 use crate::setup::Flaw;
@@ -13,7 +13,7 @@ const OWNERS: [&[u8]; 3] = [b"0", b"1", b"2"];
 /// Each is one owner on one key.
 pub const HOLDERS: usize = OWNERS.len() * KEYS.len();
 /// It has a key to itself, and asks for it whenever a pause is being measured.
-const PROBE: usize = KEYS.len() - 1;
+pub const PROBE: usize = KEYS.len() - 1;
 
 pub fn key_of(holder: usize) -> usize {
     holder % KEYS.len()
@@ -30,12 +30,12 @@ pub fn is_reader(holder: usize) -> bool {
 
 /// A command that has not been answered.
 #[derive(Clone, Copy)]
-struct Request {
-    server: usize,
+pub struct Request {
+    pub server: usize,
     client: ClientId,
     terms: Option<Terms>,
     /// The reply, if it is being held back.
-    promised: Option<(PromiseId, Told)>,
+    pub promised: Option<(PromiseId, Told)>,
     /// The hold may have more time left than the reply says.
     is_resend: bool,
 }
@@ -44,10 +44,12 @@ struct Request {
 pub struct Clients {
     /// Of the hold that each has not released. It may renew too late.
     tokens: [Option<Token>; HOLDERS],
-    requests: [Option<Request>; HOLDERS],
+    pub requests: [Option<Request>; HOLDERS],
     /// How many more commands come in quick succession.
     flurry: u32,
     pub are_idle: bool,
+    /// The command that is being sent is in `MULTI` or a script.
+    is_in_script: bool,
 }
 
 impl Clients {
@@ -72,8 +74,8 @@ impl World {
         let is_split = self.others(self.leader).any(|it| self.servers[it].takes_writes(self.now));
         let longest = match () {
             _ if self.clients.flurry > 0 => 4 * MS,
-            _ if is_split => SECOND,
-            _ => 4 * SECOND,
+            _ if is_split => self.setup.rest as Micros * MS / 4,
+            _ => self.setup.rest as Micros * MS,
         };
         let rest = self.within(200..longest);
         self.agenda.add(self.now + rest, Event::Client);
@@ -91,6 +93,8 @@ impl World {
             return;
         }
         let lease = self.setup.leases[self.rng.usize(..self.setup.leases.len())];
+        // With confirmed holds, a script is promised nothing.
+        self.clients.is_in_script = !self.setup.confirms && self.one_in(8);
         match (self.clients.tokens[holder], self.rng.u32(..10)) {
             (Some(token), 0..3) => self.renew(server, holder, token, lease),
             (Some(token), 3) => self.check(server, holder, token),
@@ -98,8 +102,15 @@ impl World {
             (Some(_), 4..9) | (None, 0) => self.release(server, holder),
             _ => {
                 let (terms, waits) = (self.random_terms(holder, lease), self.one_in(3));
-                self.acquire(server, holder, terms, waits);
+                self.acquire(server, holder, terms, waits && !self.clients.is_in_script);
             }
+        }
+        if std::mem::take(&mut self.clients.is_in_script) && self.clients.requests[holder].is_some()
+        {
+            self.wait_for_disk(server);
+            let is_stuck =
+                self.clients.requests[holder].is_some() && !self.servers[server].disk.is_full;
+            assert!(!is_stuck, "a script's reply waits for more than the disk");
         }
         self.before_sleep(server);
     }
@@ -118,10 +129,14 @@ impl World {
 
     fn caller(&mut self) -> Caller {
         self.connections += 1;
-        Caller { client: self.connections, can_wait: true, lacks_memory: false }
+        Caller {
+            client: self.connections,
+            can_wait: !self.clients.is_in_script,
+            lacks_memory: false,
+        }
     }
 
-    fn acquire(&mut self, server: usize, holder: usize, terms: Terms, waits: bool) {
+    pub fn acquire(&mut self, server: usize, holder: usize, terms: Terms, waits: bool) {
         let (key, owner, caller) = (key_of(holder), owner_of(holder), self.caller());
         if self.setup.has(Flaw::ResendRenews) && terms.idempotent {
             let it = &self.servers[server];
@@ -205,7 +220,8 @@ impl World {
     fn check(&mut self, server: usize, holder: usize, token: Token) {
         let (key, claim, now) = (key_of(holder), self.claim(holder, token), self.moment(server));
         let it = &mut self.servers[server];
-        let reply = it.engine.check(name(key), it.keys[key], claim, true, now);
+        let reply =
+            it.engine.check(name(key), it.keys[key], claim, !self.clients.is_in_script, now);
         let promise = reply.as_ref().ok().and_then(|it| it.promise);
         if let Some(record) = reply.as_ref().ok().and_then(|it| it.record.as_ref()) {
             self.propagate(server, key, Write::Apply(record[..].into()));
@@ -285,7 +301,7 @@ impl World {
             Grace { .. } | MayBeReplaced | TooFewReplicas { .. } | Disk(_) => {
                 self.refused(self.now, refusal)
             }
-            Misuse(_) => {}
+            Misuse(_) | LongLeaseCannotWait { .. } => {}
             _ => panic!("an unexpected refusal: {refusal}"),
         }
     }
@@ -342,29 +358,9 @@ impl World {
             }
         }
     }
-
-    /// Asks the leader for a free lock until it is granted.
-    pub fn probe(&mut self) {
-        if !self.audit.pause.is_running() {
-            return;
-        }
-        let server =
-            self.cluster.importer.filter(|&it| self.has_key(it, PROBE)).unwrap_or(self.leader);
-        self.clients.requests[PROBE].take_if(|it| it.server != server);
-        if self.clients.requests[PROBE].is_none() && self.servers[server].takes_writes(self.now) {
-            self.acquire(server, PROBE, plain_terms(PROBE, 50), true);
-            self.before_sleep(server);
-        }
-        if self.audit.pause.is_running() {
-            self.refused(self.now - 100 * MS, "the probe waits");
-            let waits = self.clients.requests[PROBE].is_some_and(|it| it.promised.is_none());
-            let due = if waits { self.pause_deadline() } else { 0 };
-            self.agenda.add(due.clamp(self.now + 100 * MS, self.now + 5 * SECOND), Event::Probe);
-        }
-    }
 }
 
-fn plain_terms(holder: usize, lease: Millis) -> Terms {
+pub fn plain_terms(holder: usize, lease: Millis) -> Terms {
     let (mode, limit) =
         if is_reader(holder) { (Mode::Shared, u64::MAX) } else { (Mode::Exclusive, 1) };
     Terms {

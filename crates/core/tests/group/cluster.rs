@@ -1,12 +1,13 @@
 //! Redis Cluster on its stock settings: the bus, the node time-out, elections and slot moves.
 
 use crate::agenda::{Event, MS, Micros, NEVER, SECOND};
+use crate::pause::{GRACE, SLACK};
 use crate::replication::through_the_wire;
 use crate::server::{KEYS, State, Write};
 use crate::setup::{Flaw, Manager};
 use crate::world::{World, note};
 use dlock_core::Origin;
-use dlock_core::succession::{Message, PeerView, SlotRange, slot_of};
+use dlock_core::succession::{Message, Notice, PeerView, SlotRange, slot_of};
 
 const NODE_TIMEOUT: Micros = 15 * SECOND;
 /// Before a primary that was in a minority takes commands again.
@@ -133,9 +134,13 @@ impl World {
         // The links may have been closed meanwhile, with their newest messages.
         let count = self.rng.usize(..=2 * arrived.len());
         for (to, from, message) in arrived.into_iter().take(count) {
-            if matches!(&message, Message::Notice(notice) if notice.moves_left > 0) {
-                // Nobody can tell how old it is.
-                self.cluster.moved_at = Some(self.now);
+            // Nobody can tell how old it is.
+            if let Message::Notice(Notice { moves_left, testament, .. }) = &message {
+                self.cluster.moved_at =
+                    self.cluster.moved_at.max((*moves_left > 0).then_some(self.now));
+                if testament.grace_left > 0 {
+                    self.audit.pause.stale_until = self.now + GRACE + SLACK;
+                }
             }
             self.receive(from, to, message);
         }
@@ -275,6 +280,7 @@ impl World {
             engine.serve_all();
             if is_atomic && !self.setup.has(Flaw::NoWordOfMoves) {
                 engine.holds_moved(time);
+                engine.keep_all_holds();
             }
             self.before_sleep(server);
         }

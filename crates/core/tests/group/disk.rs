@@ -67,6 +67,12 @@ impl World {
         self.ring(server, Alarm::Disk, delay);
     }
 
+    pub fn wait_for_disk(&mut self, server: usize) {
+        self.start_disk_work(server, None);
+        self.servers[server].disk.unsynced.iter_mut().for_each(|work| work.0 = self.now);
+        self.finish_disk_work(server);
+    }
+
     pub fn finish_disk_work(&mut self, server: usize) {
         let (time, it) = (self.moment(server).time, &mut self.servers[server]);
         if it.disk.is_full {
@@ -177,6 +183,7 @@ impl World {
         let (has_aof, time, it) =
             (self.setup.has_aof(), self.moment(server).time, &mut self.servers[server]);
         let snapshot = it.disk.snapshot.clone();
+        self.audit.has_seen_lag |= !it.is_primary() && !has_aof && snapshot.is_some();
         for (key, record) in snapshot.iter().flat_map(|it| it.records.iter().enumerate()) {
             if let Some(record) = record {
                 it.load(key, record, if has_aof { Origin::Aof } else { Origin::Rdb }, self.now);

@@ -104,7 +104,8 @@ impl World {
             SlotMoveAndCrash => {
                 self.others(self.other_home()).for_each(|it| self.servers[it].lag = 400 * MS);
                 self.move_slot(self.now % 2 == 0);
-                self.pass_some(5 * MS..300 * MS);
+                // Until its disk has them too, even a restart would be a second fault.
+                self.pass_some(100 * MS..350 * MS);
                 self.restart_leader(Stop::Crash, false);
             }
         }
@@ -282,7 +283,10 @@ impl World {
             self.allow_pause(2 * SECOND);
         }
         // It serves what its sockets hold, before it learns anything.
-        (0..self.rng.u32(..12)).for_each(|_| self.send_command());
+        for _ in 0..self.rng.u32(..12) {
+            self.now += 1;
+            self.send_command();
+        }
         self.wake(server);
         self.hurry_clients();
     }

@@ -2,6 +2,7 @@
 
 use crate::agenda::{Event, MS, Micros, SECOND};
 use crate::audit::Violation;
+use crate::clients::{PROBE, plain_terms};
 use crate::setup::{LONGEST_ORDINARY, Manager};
 use crate::world::{World, note};
 
@@ -19,7 +20,9 @@ pub struct Pause {
     since: Option<Micros>,
     /// Refusals are allowed until then.
     until: Micros,
-    /// The same, without the latest failover.
+    /// And until then, for a notice of a grace that was held up on its way.
+    pub stale_until: Micros,
+    /// `until`, without the latest failover.
     earlier_until: Micros,
     /// The replica that can prove that the latest failover lost nothing.
     witness: Option<usize>,
@@ -86,6 +89,7 @@ impl World {
 
     /// `has_all` if the contract promises no grace after this stop.
     pub fn expect_restart_pause(&mut self, has_all: bool, has_rebooted: bool) {
+        // The last part of a long lease is an ordinary one.
         let in_use = (self.setup.longest_lease() * 5 / 4).clamp(1_000, LONGEST_ORDINARY);
         let grace = match () {
             // A wall clock ends no grace.
@@ -123,14 +127,31 @@ impl World {
         let lacks_replica = self.lacks_replica()
             || (self.setup.confirms && asked_at < self.audit.pause.lacked_replica_at + ENLISTS_IN);
         let pause = &self.audit.pause;
-        if !(pause.is_excused || is_down || lacks_replica) && pause.until < asked_at {
+        if !(pause.is_excused || is_down || lacks_replica)
+            && pause.until.max(pause.stale_until) < asked_at
+        {
             let detail = format!("{why:?}, {} ms too late", (asked_at - pause.until) / MS);
             self.audit.fail(Violation::LongPause, detail);
         }
     }
 
-    /// When to look again at a probe that waits.
-    pub fn pause_deadline(&self) -> Micros {
-        self.audit.pause.until + 1
+    /// Asks the leader for a free lock until it is granted.
+    pub fn probe(&mut self) {
+        if !self.audit.pause.is_running() {
+            return;
+        }
+        let server =
+            self.cluster.importer.filter(|&it| self.has_key(it, PROBE)).unwrap_or(self.leader);
+        self.clients.requests[PROBE].take_if(|it| it.server != server);
+        if self.clients.requests[PROBE].is_none() && self.servers[server].takes_writes(self.now) {
+            self.acquire(server, PROBE, plain_terms(PROBE, 50), true);
+            self.before_sleep(server);
+        }
+        if self.audit.pause.is_running() {
+            self.refused(self.now - 100 * MS, "the probe waits");
+            let waits = self.clients.requests[PROBE].is_some_and(|it| it.promised.is_none());
+            let due = if waits { self.audit.pause.until + 1 } else { 0 };
+            self.agenda.add(due.clamp(self.now + 100 * MS, self.now + 5 * SECOND), Event::Probe);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::agenda::{Alarm, Event, MS, Micros, SECOND};
 use crate::server::{KEYS, State, Write};
-use crate::setup::{Flaw, Manager};
+use crate::setup::Flaw;
 use crate::world::{World, note};
 use dlock_core::Origin;
 use dlock_core::succession::{Heartbeat, Pulse, Question, Replica, StreamPosition, Wire};
@@ -217,8 +217,7 @@ impl World {
             None if is_partial => self.servers[server].position.stream = theirs.stream,
             // `repl-diskless-sync-delay` is 5 s, unless the sync goes by way of the disk.
             None => {
-                let is_stock = self.setup.manager == Manager::Cluster || self.rng.bool();
-                let delay = if is_stock { 5 * SECOND } else { 0 };
+                let delay = if self.rng.bool() { 5 * SECOND } else { 0 };
                 self.servers[server].full_sync_at = Some(self.now + delay);
                 return self.ring(server, Alarm::Cron, 50 * MS);
             }

@@ -158,13 +158,12 @@ impl Server {
         (result, open)
     }
 
-    /// From when it may write.
-    fn writes_from(&self) -> Micros {
-        if self.is_primary() && !self.is_paused { self.serves_from } else { NEVER }
+    fn may_write(&self) -> bool {
+        self.is_primary() && !self.is_paused
     }
 
     pub fn takes_writes(&self, now: Micros) -> bool {
-        self.state == State::Running && self.writes_from() <= now
+        self.state == State::Running && self.may_write() && self.serves_from <= now
     }
 }
 
@@ -200,8 +199,7 @@ impl World {
 
     pub fn run_timer(&mut self, server: usize) {
         let now = self.moment(server);
-        let count =
-            if self.servers[server].takes_writes(self.now) { Priority::ALL.len() } else { 1 };
+        let count = if self.servers[server].may_write() { Priority::ALL.len() } else { 1 };
         for _ in 0..10_000 {
             let engine = &mut self.servers[server].engine;
             let is_due = |&priority: &Priority| engine.next_due(priority) <= now.time;
@@ -209,7 +207,7 @@ impl World {
             let mut effects = Effects::default();
             match engine.next_step(priority, now, &mut effects).expect("a job that is due") {
                 Step::Done => {}
-                Step::Open(task) => self.perform(server, &task, &mut effects),
+                Step::Open(task) => self.perform(server, task, &mut effects),
                 Step::Locate(id, _) => engine.located(id, now.time),
                 Step::Scan => engine.scanned(now.time, now.time),
                 Step::Pulse => self.pulse(server),
@@ -223,12 +221,14 @@ impl World {
         panic!("the timer of server {server} has work without end");
     }
 
-    fn perform(&mut self, server: usize, task: &Task, effects: &mut Effects) {
+    fn perform(&mut self, server: usize, task: Task, effects: &mut Effects) {
         let (key, now) = (key_of(&task.names()[0]), self.moment(server));
-        if self.has_key(server, key) {
-            self.transact(server, (key, b""), |it| it.perform(task));
+        if self.now < self.servers[server].serves_from && !task.is_restore() {
+            self.servers[server].engine.postpone(task, now.time);
+        } else if self.has_key(server, key) {
+            self.transact(server, (key, b""), |it| it.perform(&task));
         } else {
-            self.servers[server].engine.obstructed(task, 0, Obstacle::Elsewhere, now, effects);
+            self.servers[server].engine.obstructed(&task, 0, Obstacle::Elsewhere, now, effects);
         }
     }
 
@@ -262,7 +262,8 @@ impl World {
         }
         let it = &self.servers[server];
         let true_time = |time: Time| time.0.saturating_sub(it.monotonic).clamp(self.now, NEVER);
-        let with_keys = true_time(it.engine.next_due_with_keys()).max(it.writes_from());
+        let with_keys =
+            if it.may_write() { true_time(it.engine.next_due_with_keys()) } else { NEVER };
         let due = true_time(it.engine.next_due(Priority::Keyless)).min(with_keys);
         // The server's clients come first.
         self.agenda.add(due + 300, Event::Server(server, Alarm::Timer));

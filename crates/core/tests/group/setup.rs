@@ -83,6 +83,8 @@ pub struct Setup {
     pub confirms: bool,
     pub persistence: Persistence,
     pub leases: Vec<Millis>,
+    /// The longest between two commands, when nothing is happening.
+    pub rest: Millis,
     pub has_wrong_clocks: bool,
     /// All replicas have one address, as behind a service mesh.
     pub shares_address: bool,
@@ -103,6 +105,7 @@ impl Setup {
             confirms: replicas > 0 && rng.u32(..3) == 0,
             persistence: [Nothing, Rdb, Rdb, Aof, SyncedAof][rng.usize(..5)],
             leases: (0..4).map(|_| LEASES[rng.usize(..choices)]).collect(),
+            rest: if rng.u32(..8) == 0 { 300 } else { 4_000 },
             has_wrong_clocks: rng.bool(),
             shares_address: manager != Cluster && rng.u32(..8) == 0,
             encodes: rng.u32(..64) == 0,
