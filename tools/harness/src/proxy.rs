@@ -2,7 +2,7 @@
 
 use crate::port::Port;
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
@@ -13,6 +13,7 @@ struct Switches {
     target: AtomicU16,
     closed: AtomicBool,
     cut: AtomicBool,
+    cut_sources: Mutex<Vec<IpAddr>>,
     mute: AtomicBool,
     drop_next_reply: AtomicBool,
     accepted: AtomicUsize,
@@ -20,6 +21,13 @@ struct Switches {
     stalled_below: AtomicUsize,
     delayed_requests: AtomicUsize,
     clients: Mutex<Vec<Weak<TcpStream>>>,
+}
+
+impl Switches {
+    fn is_cut(&self, client: &TcpStream) -> bool {
+        let sources = self.cut_sources.lock().expect("the source list");
+        self.cut.load(SeqCst) || client.peer_addr().is_ok_and(|peer| sources.contains(&peer.ip()))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +53,7 @@ impl Proxy {
             {
                 let client = Arc::new(client);
                 let mut clients = shared.clients.lock().expect("the client list");
-                if shared.cut.load(SeqCst) {
+                if shared.is_cut(&client) {
                     continue;
                 }
                 let target = (Ipv4Addr::LOCALHOST, shared.target.load(SeqCst));
@@ -79,6 +87,17 @@ impl Proxy {
         }
     }
 
+    /// The same, but only for connections from one address, such as [`crate::Server::source`].
+    pub fn cut_from(&self, source: Ipv4Addr) {
+        self.switches.cut_sources.lock().expect("the source list").push(source.into());
+        let clients = self.switches.clients.lock().expect("the client list");
+        for client in clients.iter().filter_map(Weak::upgrade) {
+            if self.switches.is_cut(&client) {
+                let _ = client.shutdown(Shutdown::Both);
+            }
+        }
+    }
+
     /// Discards what the server sends but keeps connections open, until [`Self::heal`].
     pub fn mute(&self) {
         self.switches.mute.store(true, SeqCst);
@@ -106,6 +125,7 @@ impl Proxy {
             self.switches.mute.store(false, SeqCst);
         }
         self.switches.cut.store(false, SeqCst);
+        self.switches.cut_sources.lock().expect("the source list").clear();
         self.switches.stalled_below.store(0, SeqCst);
     }
 

@@ -22,10 +22,15 @@ impl Sentinels {
         replicas: usize,
         down_after_ms: u64,
     ) -> Self {
+        Self::watch_at(builder, primary.port(), replicas, down_after_ms)
+    }
+
+    /// The same, for whatever answers on `port`, such as a proxy.
+    pub fn watch_at(builder: Builder, port: u16, replicas: usize, down_after_ms: u64) -> Self {
         let name = Self::SERVICE;
         let mut builder = builder
             .without_module()
-            .config(&format!("sentinel monitor {name} 127.0.0.1 {} 2", primary.port()))
+            .config(&format!("sentinel monitor {name} 127.0.0.1 {port} 2"))
             .config(&format!("sentinel down-after-milliseconds {name} {down_after_ms}"))
             .config(&format!("sentinel failover-timeout {name} 3000"));
         builder.sentinel = true;
