@@ -1,288 +1,160 @@
-//! Redis Cluster: slots that move, and shards that fail over.
+//! Failovers in a cluster. Each public case also runs in [`super::slow`], on stock timers.
 
-use crate::support::{Checks, Messages, blocked};
-use dlock_harness::{Cluster, Server, wait_until};
+use crate::failover::group::*;
+use crate::failover::pace::Pace;
+use crate::failover::promises::*;
+use crate::support::Checks;
+use dlock_harness::{Builder, Cluster, Server, wait_for, wait_until};
 
-/// The key `b` and its slot belong to node 0 of two.
-const SLOT: i64 = 3_300;
+/// The slot of the key `b`, which belongs to node 0.
+pub const SLOT: i64 = 3_300;
 
-fn two_shards(config: &str, with_replicas: bool) -> Cluster {
-    let builder = Server::builder().config("cluster-allow-replica-migration no").config(config);
-    let cluster = Cluster::start(builder, 2, with_replicas);
-    assert_eq!((cluster.slot_of("b"), cluster.owner_of(SLOT)), (SLOT, 0));
+/// The replicas of node 0 are the nodes `shards`, `2 * shards` and so on.
+pub fn cluster(builder: Builder, shards: usize, replicas: usize) -> Cluster {
+    let builder = builder.config("cluster-allow-replica-migration no");
+    let cluster = Cluster::replicated(builder, shards, replicas);
+    for (index, primary) in cluster.nodes[..shards].iter().enumerate() {
+        settle(primary, cluster.nodes.iter().skip(shards + index).step_by(shards));
+    }
     cluster
 }
 
-fn a_hold_moves_and_its_waiters_retry(cluster: &Cluster, migrate: fn(&Cluster, i64, usize)) {
-    let (source, target) = (&cluster.nodes[0], &cluster.nodes[1]);
-    let (mut conn, mut messages) = (source.conn(), Messages::on(source, "mine"));
-    let token = conn.token("DLOCK.ACQUIRE b holder 600000 MAXHOLD 900000");
-    conn.expect(
-        "DLOCK.REENTER b holder => 2
-         DLOCK.ACQUIRE b queued 1000 QUEUE 600000 mine => null
-         DLOCK.ACQUIRE {b}watched o 1500 MAXHOLD 600000 AUTORENEW => token",
-    );
-    let mut waiter = blocked(source, "DLOCK.ACQUIRE b blocked 1000 WAIT 600000");
-    let mut events = Messages::events(source);
-    migrate(cluster, SLOT, 1);
+pub fn long_grace(config: &str) -> Builder {
+    Server::builder().config(LONG_GRACE).config(config)
+}
 
-    waiter.expect_reply("-TRYAGAIN");
-    messages.expect(&["0 retry queued b"]);
-    let mut conn_to_target = target.conn();
-    conn_to_target.expect(&format!(
-        "DLOCK.ACQUIRE b other 1000 => null
-         DLOCK.RENEW b holder 2000000 TOKEN {token} => 700000..900000
-         DLOCK.RELEASE b holder => 1"
-    ));
-    conn_to_target.wait_until_gone("{b}watched");
-    wait_until("the source to forget the locks", || conn.stat("holds") == 0);
-    assert!(!events.drain().contains(&"free b".to_owned()));
+pub fn cluster_failover<'a>(replica: &'a Server, option: &str) -> &'a Server {
+    replica.conn().ok(&format!("CLUSTER FAILOVER {option}"));
+    wait_until("the promotion", || replica.is_primary());
+    replica
+}
+
+fn move_replica(cluster: &Cluster, replica: usize, primary_id: &str) {
+    let order = format!("CLUSTER REPLICATE {primary_id}");
+    wait_until("it to know its primary", || cluster.nodes[replica].conn().call(&order) == "OK");
+    cluster.nodes[replica].wait_for_link();
+}
+
+/// Waits for one of these nodes to take the place of node 0, which no longer answers.
+fn wait_for_heir<'a>(cluster: &'a Cluster, pace: Pace, candidates: &[usize]) -> &'a Server {
+    let set_timeout = |ms: u32| {
+        let line = format!("CONFIG SET cluster-node-timeout {ms}");
+        cluster.nodes[1..].iter().for_each(|node| node.conn().ok(&line));
+    };
+    // Only for now, or a busy machine could cause a failover of its own.
+    if pace == Pace::Quick {
+        set_timeout(2_000);
+    }
+    let nodes = || candidates.iter().map(|&node| &cluster.nodes[node]);
+    let heir = wait_for("a promotion", || nodes().find(|node| node.is_primary()));
+    set_timeout(15_000);
+    heir
 }
 
 #[test]
-fn a_hold_moves_in_each_kind_of_migration_that_the_server_has() {
-    let cluster = two_shards("", false);
-    a_hold_moves_and_its_waiters_retry(&cluster, Cluster::migrate);
-    if cluster.migrates_atomically() {
-        a_hold_moves_and_its_waiters_retry(&two_shards("", false), Cluster::migrate_atomically);
-    }
+fn a_primary_that_is_back_before_the_cluster_notices_honours_its_promises() {
+    let mut cluster = cluster(Server::builder(), 2, 1);
+    let long = take(&cluster.nodes[0], "{b}long", 120_000);
+    let short = take(&cluster.nodes[0], "b", 6_000);
+    cluster.nodes[0].restart();
+    next_holder(&cluster.nodes[0], "b", about(6_000)).assert_follows(&short);
+    assert_kept(&cluster.nodes[0], "{b}long", &long);
 }
 
-/// On a server without it, the classic kind stands in.
-fn migrate_newest_way(cluster: &Cluster, slot: i64, to: usize) {
-    if cluster.migrates_atomically() {
-        cluster.migrate_atomically(slot, to)
-    } else {
-        cluster.migrate(slot, to)
+pub fn frozen_primary(pace: Pace) {
+    let cluster = cluster(pace.builder(), 3, 1);
+    let (old, conns) = (&cluster.nodes[0], open_conns(&cluster.nodes[0]));
+    let long = take(old, "{b}long", DAY_MS);
+    let short = take(old, "b", pace.ordinary_ms());
+    old.freeze();
+    let heir = wait_for_heir(&cluster, pace, &[3]);
+    next_holder(heir, "{b}new", pace.grace_ms());
+    next_holder(heir, "b", 0).assert_follows(&short);
+    assert_wakes_without_promising(old, conns, pace.ordinary_ms());
+    assert_kept(heir, "{b}long", &long);
+}
+
+#[test]
+fn a_frozen_primary_promises_nothing_when_it_wakes() {
+    frozen_primary(Pace::Quick);
+}
+
+#[test]
+fn a_plain_failover_leaves_no_grace_and_renews_every_hold() {
+    for config in ["", CONFIRMED] {
+        let cluster = cluster(long_grace(config), 2, 1);
+        let long = take(&cluster.nodes[0], "{b}long", DAY_MS);
+        take(&cluster.nodes[0], "b", 60_000);
+        let heir = cluster_failover(&cluster.nodes[2], "");
+        assert_grace_ends(heir);
+        heir.conn().expect("DLOCK.RENEW b a 200000 => 100000..200000");
+        assert_kept(heir, "{b}long", &long);
     }
 }
 
 #[test]
-fn half_way_through_a_migration_each_node_serves_the_locks_that_it_has() {
-    let cluster = two_shards("", false);
-    let (source, target) = (&cluster.nodes[0], &cluster.nodes[1]);
-    source.conn().expect("DLOCK.ACQUIRE b first 600000 => token");
-    cluster.open_slot(SLOT, 0, 1);
-    let mut second = blocked(source, "DLOCK.ACQUIRE b second 100 WAIT 600000");
-    let mut third = blocked(source, "DLOCK.ACQUIRE b third 600000 WAIT 600000");
-    source.conn().expect("DLOCK.RELEASE b first => 0");
-    second.expect_reply("token");
-    third.expect_reply("token");
+fn a_plain_failover_passes_a_grace_on() {
+    let cluster = cluster(long_grace("dlock.restart-grace-ms 600000"), 2, 1);
+    let heir = cluster_failover(&cluster.nodes[2], "");
+    wait_until_online(heir, &cluster.nodes[0]);
+    assert_grace_runs_on(heir);
+}
 
-    cluster.move_keys(SLOT, 0, 1);
-    source.conn().expect("DLOCK.ACQUIRE b other 1000 => -ASK");
-    let [mut fourth, mut fifth] = [("fourth", 100), ("fifth", 600_000)].map(|(owner, lease)| {
-        let mut conn = target.conn();
-        let id = conn.call("CLIENT ID").int();
-        conn.ok("ASKING");
-        conn.send(&format!("DLOCK.ACQUIRE b {owner} {lease} WAIT 600000"));
-        wait_until("it to block", || {
-            target.conn().call(&format!("CLIENT LIST ID {id}")).text().contains("flags=b")
+#[test]
+fn a_takeover_or_a_forced_failover_that_lost_writes_runs_the_grace_in_full() {
+    for option in ["TAKEOVER", "FORCE"] {
+        let cluster = cluster(long_grace(""), 2, 1);
+        sever_replicas(&cluster.nodes[0]);
+        take(&cluster.nodes[0], "b", 300_000);
+        let heir = cluster_failover(&cluster.nodes[2], option);
+        wait_until_online(heir, &cluster.nodes[0]);
+        assert_grace_runs_on(heir);
+    }
+}
+
+#[test]
+fn a_dead_primary_is_replaced_with_no_grace_if_holds_are_confirmed() {
+    let mut cluster = cluster(long_grace(CONFIRMED), 3, 1);
+    let id = cluster.id(0);
+    move_replica(&cluster, 4, &id);
+    for mut conn in cluster.nodes.iter().map(Server::conn) {
+        wait_until("every node to know of the second replica", || {
+            conn.call(&format!("CLUSTER REPLICAS {id}")).items().len() == 2
         });
-        conn
-    });
-    target.conn().expect("ASKING\nDLOCK.RELEASE b third => 0");
-    fourth.expect_reply("token");
-    fifth.expect_reply("token");
-    cluster.close_slot(SLOT, 0, 1);
-    target.conn().expect_lock("b", &["fifth"], &[]);
-}
-
-#[test]
-fn an_override_in_a_stable_slot_moves_the_queue_on() {
-    let cluster = two_shards("", false);
-    let node = &cluster.nodes[0];
-    let (mut conn, mut events) = (node.conn(), Messages::events(node));
-    conn.expect("DLOCK.ACQUIRE b first 600000 => token");
-    let mut waiter = blocked(node, "DLOCK.ACQUIRE b second 1000 WAIT 600000");
-    conn.expect("DEL b => 1");
-    waiter.expect_reply("token");
-    conn.ok("RENAME b {b}new");
-    events.expect_next(&[
-        "acquired b",
-        "free b",
-        "acquired b",
-        "free b",
-        "expired {b}new",
-        "free {b}new",
-    ]);
-}
-
-#[test]
-fn the_timer_writes_to_many_slots_at_once_and_replicas_and_the_aof_follow() {
-    let mut cluster = two_shards("appendonly yes\nappendfsync always", true);
-    let mut conn = cluster.nodes[0].conn();
-    let keys: Vec<_> = (0..400).filter(|key| cluster.slot_of(&key.to_string()) < 8_192).collect();
-    let take = |key| {
-        [
-            format!("DLOCK.ACQUIRE {key} first 300"),
-            format!("DLOCK.ACQUIRE {key} second 600000 QUEUE 600000 c"),
-        ]
-    };
-    conn.pipeline(keys.iter().flat_map(take));
-    wait_until("every hand-over", || conn.stat("grants") == 2 * keys.len() as i64);
-
-    let all_held = |node: &Server| {
-        let mut conn = node.conn();
-        conn.ok("READONLY");
-        keys.iter().for_each(|key| conn.expect_lock(&key.to_string(), &["second"], &[]));
-    };
-    cluster.nodes[2].catch_up_with(&cluster.nodes[0]);
-    all_held(&cluster.nodes[2]);
-    cluster.nodes[0].restart();
-    cluster.wait_until_up();
-    all_held(&cluster.nodes[0]);
-}
-
-#[test]
-fn renewals_by_the_timer_follow_a_slot_while_it_moves() {
-    let cluster = two_shards("", false);
-    let mut conn = cluster.nodes[0].conn();
-    let keys: Vec<_> = (0..300).flat_map(|n| [format!("{{b}}{n}"), format!("{{f}}{n}")]).collect();
-    conn.pipeline(
-        keys.iter().map(|key| format!("DLOCK.ACQUIRE {key} o 30 MAXHOLD 600000 AUTORENEW")),
-    );
-    assert_eq!(conn.stat("grants"), keys.len() as i64);
-    conn.expect("DLOCK.ACQUIRE b o 600000 => token");
-    migrate_newest_way(&cluster, SLOT, 1);
-    let mut target = cluster.nodes[1].conn();
-    wait_until("the moved leases to end", || target.call("DBSIZE") == 1);
-    assert_eq!(target.stat("holds"), 1);
-    target.expect_lock("b", &["o"], &[]);
-}
-
-#[test]
-fn a_failover_keeps_holds_and_sends_waiters_away() {
-    let cluster = two_shards("dlock.failover-grace-ms 600000", true);
-    let (primary, replica) = (&cluster.nodes[0], &cluster.nodes[2]);
-    let token = primary.conn().token("DLOCK.ACQUIRE b holder 600000");
-    let mut waiter = blocked(primary, "DLOCK.ACQUIRE b waiter 1000 WAIT 600000");
-    replica.conn().ok("CLUSTER FAILOVER");
-    waiter.expect_reply("-UNBLOCKED");
-    wait_until("the promotion", || cluster.owner_of(SLOT) == 2);
-    replica.conn().expect(&format!(
-        "DLOCK.RENEW b holder 900000 TOKEN {token} => 900000
-         DLOCK.ACQUIRE {{b}}new o 1000 WAIT 50000 => token"
-    ));
-}
-
-#[test]
-fn a_node_whose_cluster_is_down_grants_and_renews_nothing() {
-    let cluster = two_shards("", false);
-    let node = &cluster.nodes[0];
-    let (mut conn, mut messages) = (node.conn(), Messages::on(node, "mine"));
-    conn.expect(
-        "DLOCK.ACQUIRE b first 1000 MAXHOLD 600000 AUTORENEW => token
-         DLOCK.ACQUIRE b second 600000 QUEUE 600000 mine => null",
-    );
-    // With a slot unassigned, the node counts the cluster as down.
-    conn.ok("CLUSTER DELSLOTS 0");
-    wait_until("the cluster to be down", || {
-        conn.call("CLUSTER INFO").text().contains("cluster_state:fail")
-    });
-    let changes = conn.info_int("persistence", "rdb_changes_since_last_save");
-    let since = std::time::Instant::now();
-    wait_until("the lease to run out", || since.elapsed().as_millis() > 1_300);
-    assert_eq!(conn.info_int("persistence", "rdb_changes_since_last_save"), changes);
-    messages.expect(&[]);
-    conn.ok("CLUSTER ADDSLOTS 0");
-    assert!(messages.recv().ends_with(" granted second b"));
-}
-
-#[test]
-fn an_importing_node_warns_once_that_it_needs_restore_asking() {
-    let cluster = two_shards("rename-command RESTORE-ASKING \"\"", false);
-    cluster.open_slot(SLOT, 0, 1);
-    let target = &cluster.nodes[1];
-    let mut conn = target.conn();
-    for key in ["{b}1", "{b}2", "{b}3"] {
-        conn.expect(&format!(
-            "ASKING\nDLOCK.ACQUIRE {key} o 300 MAXHOLD 600000 AUTORENEW => token"
-        ));
     }
-    // This key is the target's own. When it has gone, the timer has been to all the others.
-    conn.token("DLOCK.ACQUIRE a o 1000");
-    conn.wait_until_gone("a");
-    assert_eq!(target.log().lines().filter(|line| line.contains("RESTORE-ASKING")).count(), 1);
+    let held = take(&cluster.nodes[0], "b", 300_000);
+    settle(&cluster.nodes[0], &cluster.nodes[3..5]);
+    cluster.nodes[0].kill();
+    let heir = wait_for_heir(&cluster, Pace::Quick, &[3, 4]);
+    assert_grace_ends(heir);
+    assert_kept(heir, "b", &held);
 }
 
 #[test]
-fn several_keys_are_routed_and_must_share_a_slot() {
-    let cluster = two_shards("", false);
-    let (mut conn, mut other) = (cluster.nodes[0].conn(), cluster.nodes[1].conn());
-    for (name, args, reply) in [
-        ("DLOCK.MACQUIRE", "a 600000", "token"),
-        ("DLOCK.MRENEW", "a 700000", "700000"),
-        ("DLOCK.MRELEASE", "a", "[0,0]"),
-    ] {
-        other.expect(&format!("{name} 2 b {{b}}2 {args} => -MOVED"));
-        conn.expect(&format!(
-            "{name} 2 b f {args} => -CROSSSLOT\n{name} 2 b {{b}}2 {args} => {reply}"
-        ));
-    }
-    // A script with no flags may touch keys that it has not declared.
-    let replies = conn.script(&["DLOCK.MACQUIRE 2 b f a 600000"]);
-    assert!(replies[0].code().is_some(), "{replies:?}");
-    conn.expect("DBSIZE => 0");
+fn a_replica_that_dies_causes_no_pause() {
+    let mut cluster = cluster(Server::builder(), 3, 1);
+    cluster.nodes[3].kill();
+    assert_no_pause(&cluster.nodes[0], 12_000);
 }
 
 #[test]
-fn several_keys_move_with_their_slot_and_each_waiter_retries_once() {
-    for migrate in [Cluster::migrate, migrate_newest_way] {
-        let cluster = two_shards("", false);
-        let source = &cluster.nodes[0];
-        let (mut conn, mut messages) = (source.conn(), Messages::on(source, "mine"));
-        conn.expect(
-            "DLOCK.MACQUIRE 2 b {b}2 a 600000 SHARED LIMIT 3 WEIGHT 3 MINHOLD 600000 => token
-             DLOCK.MACQUIRE 3 {b}free b {b}2 queued 1000 QUEUE 600000 mine => null
-             DLOCK.MACQUIRE 2 b {b}2 absent 1000 KEEP 300000 => null",
-        );
-        let mut waiter = blocked(source, "DLOCK.MACQUIRE 2 {b}free b blocked 1000 WAIT 600000");
-        migrate(&cluster, SLOT, 1);
-        waiter.expect_reply("-TRYAGAIN");
-        messages.expect(&["0 retry queued {b}free"]);
-        wait_until("the source to forget", || conn.stat("holds") + conn.stat("waiters") == 0);
-        cluster.nodes[1].conn().expect(
-            "DLOCK.MRELEASE 2 b {b}2 a => [0,0]
-             DLOCK.MACQUIRE 2 b {b}2 c 1000 SHARED LIMIT 3 => null
-             DLOCK.MACQUIRE 2 b {b}2 c 1000 SHARED LIMIT 4 => token",
-        );
-    }
+fn a_replica_that_moves_to_another_shard_causes_no_pause() {
+    let cluster = cluster(Server::builder().config(CONFIRMED), 2, 2);
+    move_replica(&cluster, 4, &cluster.id(1));
+    assert_no_pause(&cluster.nodes[0], 12_000);
+}
+
+pub fn replica_from_another_shard(pace: Pace) {
+    let mut cluster = cluster(pace.builder().config(CONFIRMED), 2, 1);
+    let short = take(&cluster.nodes[0], "b", pace.ordinary_ms());
+    cluster.nodes[0].kill();
+    let heir = cluster_failover(&cluster.nodes[2], "TAKEOVER");
+    // As the cluster does for a primary that has no replica left.
+    move_replica(&cluster, 3, &cluster.id(2));
+    next_holder(heir, "b", pace.grace_ms()).assert_follows(&short);
 }
 
 #[test]
-fn half_way_through_a_migration_the_source_grants_no_key_that_the_target_may_have() {
-    let cluster = two_shards("", false);
-    let (source, target) = (&cluster.nodes[0], &cluster.nodes[1]);
-    source.conn().token("DLOCK.ACQUIRE b first 600000");
-    let mut waiter = blocked(source, "DLOCK.MACQUIRE 2 b {b}free second 600000 WAIT 600000");
-    cluster.open_slot(SLOT, 0, 1);
-    source.conn().expect("DLOCK.ACQUIRE {b}free other 600000 => -ASK");
-    target.conn().expect("ASKING\nDLOCK.ACQUIRE {b}free other 600000 => token");
-    source.conn().expect("DLOCK.RELEASE b first => 0");
-    waiter.expect_reply("-TRYAGAIN");
-}
-
-#[test]
-fn the_timer_grants_several_keys_in_many_slots_and_replicas_and_the_aof_follow() {
-    let mut cluster = two_shards("appendonly yes\nappendfsync always", true);
-    let mut conn = cluster.nodes[0].conn();
-    let take = |tag| {
-        [
-            format!("DLOCK.ACQUIRE {{{tag}}}1 first 300"),
-            format!("DLOCK.MACQUIRE 2 {{{tag}}}1 {{{tag}}}2 second 600000 QUEUE 600000 c"),
-        ]
-    };
-    conn.pipeline(["b", "f"].into_iter().flat_map(take));
-    wait_until("both hand-overs", || conn.stat("waiters") == 0);
-    cluster.nodes[2].catch_up_with(&cluster.nodes[0]);
-    cluster.nodes[0].restart();
-    cluster.wait_until_up();
-    for node in [0, 2] {
-        let mut conn = cluster.nodes[node].conn();
-        conn.ok("READONLY");
-        ["{b}1", "{b}2", "{f}1", "{f}2"]
-            .iter()
-            .for_each(|key| conn.expect_lock(key, &["second"], &[]));
-    }
+fn a_new_primary_can_confirm_with_a_replica_from_another_shard() {
+    replica_from_another_shard(Pace::Quick);
 }

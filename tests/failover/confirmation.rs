@@ -2,7 +2,7 @@
 
 use crate::failover::group::*;
 use crate::support::aof;
-use crate::support::{Checks, Messages, blocked};
+use crate::support::{ALL_LEASES_ORDINARY, Checks, Messages, blocked};
 use dlock_harness::{Conn, Server, wait_until};
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ const PROMISES: [(&str, &str); 4] = [
 
 /// A confirming group in which `o` holds `k`.
 fn holding(replicas: usize) -> (Group, Conn) {
-    let group = Group::start(replicas, CONFIRMED);
+    let group = Group::start(replicas, &format!("{CONFIRMED}\n{ALL_LEASES_ORDINARY}"));
     let mut conn = group.primary.conn();
     conn.token("DLOCK.ACQUIRE k o 600000");
     (group, conn)
@@ -197,26 +197,27 @@ fn a_time_out_spares_a_hold_that_a_resend_was_told_of() {
 }
 
 #[test]
-fn transactions_and_scripts_cannot_wait_but_check_guards_a_script() {
+fn transactions_and_scripts_cannot_wait_but_check_works_there() {
     let (group, mut conn) = holding(1);
     group.replicas[0].freeze();
     for line in PROMISES.map(|promise| promise.0).into_iter().chain(["DLOCK.ACQUIRE new o 1000"]) {
-        let mut refusals = conn.multi(&[line]);
-        if !line.contains("CHECK") {
-            refusals.extend(conn.script(&[line]));
+        if line.contains("CHECK") {
+            continue;
         }
-        for refusal in refusals {
+        for refusal in [conn.multi(&[line]), conn.script(&[line])].concat() {
             assert_eq!(refusal.code(), Some("ERR"), "{line}: {refusal:?}");
             assert!(refusal.error().contains("dlock.confirm-replicas"), "{refusal:?}");
         }
     }
-    let checks = conn.script(&["DLOCK.CHECK k o", "DLOCK.CHECK k other"]);
-    assert!((500_000..=600_000).contains(&checks[0].int()));
-    assert_eq!(checks[1].code(), Some("NOTHELD"));
+    for run in [Checks::multi, Checks::script] {
+        let checks = run(&mut conn, &["DLOCK.CHECK k o", "DLOCK.CHECK k other"]);
+        assert!((500_000..=600_000).contains(&checks[0].int()));
+        assert_eq!(checks[1].code(), Some("NOTHELD"));
+    }
 
     group.links[0].cut();
     wait_for_replicas(&group.primary, 0);
-    assert_eq!(conn.script(&["DLOCK.CHECK k o"])[0].code(), Some("NOREPLICAS"));
+    assert_eq!(conn.script(&["DLOCK.CHECK k o"])[0], 0);
     assert_eq!(conn.multi(&["DLOCK.RELEASE k o"])[0], 0);
     conn.expect("DBSIZE => 0");
 }
@@ -232,35 +233,19 @@ fn turning_it_off_releases_the_replies() {
 }
 
 #[test]
-fn nothing_is_promised_during_a_grace() {
-    let (mut group, _conn) = holding(1);
-    let heir = group.crash();
-    // A stranger proves nothing, but could confirm.
-    let stranger = Server::builder().start_replica_of(heir.port());
-    wait_until_online(heir, &stranger);
+fn in_a_grace_a_known_holder_goes_on_but_cannot_acquire_again() {
+    let (mut group, _conn) = holding(2);
+    group.links[0].mute();
+    group.primary.conn().token("DLOCK.ACQUIRE lost o 600000");
+    group.primary.kill();
+    let heir = promote(&group.replicas[0]);
+    follow(&group.replicas[1], heir);
     let mut conn = heir.conn();
-    for (line, _) in PROMISES {
-        conn.expect(&format!("{line} => -GRACE"));
-    }
-    assert_eq!(conn.script(&["DLOCK.CHECK k o"])[0].code(), Some("GRACE"));
-    conn.expect("DLOCK.GRACE END");
+    wait_until("a replica that confirms", || conn.call("DLOCK.CHECK k o").code().is_none());
     for (line, reply) in PROMISES {
+        let reply = if line.contains("IDEMPOTENT") { "-GRACE" } else { reply };
         conn.expect(&format!("{line} => {reply}"));
     }
-}
-
-#[test]
-fn nothing_is_promised_during_a_restart_grace_either() {
-    let (mut group, mut conn) = holding(1);
-    conn.ok("SAVE");
-    add_config(&group.primary, "dlock.restart-grace-ms 600000");
-    group.primary.restart();
-    group.settle();
-    let mut conn = group.primary.conn();
-    for (line, _) in PROMISES {
-        conn.expect(&format!("{line} => -GRACE"));
-    }
-    conn.expect("DLOCK.RELEASE k o => 0");
 }
 
 #[test]
@@ -317,7 +302,7 @@ fn the_aof_has_only_the_locks() {
     let group = Group::start(1, &format!("{CONFIRMED}\n{}", aof::ALWAYS));
     group.primary.conn().expect("DLOCK.ACQUIRE k o 600000 => token\nDLOCK.CHECK k o");
     group.settle();
-    assert!(calls(&group.replicas[0], "dlock.brief") > 0, "the replica was told nothing");
+    assert!(calls(&group.replicas[0], "dlock.heartbeat") > 0, "the replica was told nothing");
     let mut names = aof::names(&group.primary);
     names.retain(|name| name != "MULTI" && name != "EXEC");
     names.dedup();

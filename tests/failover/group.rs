@@ -1,7 +1,10 @@
 //! A primary and its replicas, and what the failover tests ask of them.
 
 use crate::support::Checks;
-use dlock_harness::{Proxy, Server, wait_until};
+use dlock_harness::{Builder, Proxy, Reply, Server, wait_until};
+use std::cmp::Reverse;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 
 /// A grace that would outlast any test, so that only a proof can end it.
 pub const LONG_GRACE: &str = "dlock.failover-grace-ms 600000";
@@ -18,11 +21,10 @@ pub struct Group {
 impl Group {
     /// Every server has [`LONG_GRACE`] and then `config`.
     pub fn start(replicas: usize, config: &str) -> Self {
-        // A ping could reach one replica and not the other, and so put it ahead.
-        let builder = Server::builder()
-            .config("repl-ping-replica-period 55")
-            .config(LONG_GRACE)
-            .config(config);
+        Self::of(Server::builder().config(LONG_GRACE).config(config), replicas)
+    }
+
+    pub fn of(builder: Builder, replicas: usize) -> Self {
         let primary = builder.clone().start();
         let links: Vec<_> = (0..replicas).map(|_| Proxy::to(primary.port())).collect();
         let replicas = links.iter().map(|link| builder.clone().start_replica_of(link.port()));
@@ -35,10 +37,12 @@ impl Group {
         settle(&self.primary, &self.replicas);
     }
 
-    /// Kills the primary and promotes the first replica, which is level with the others.
+    /// Kills the primary, and promotes a replica that lacks nothing. That one is then the first.
     pub fn crash(&mut self) -> &Server {
         self.settle();
         self.primary.kill();
+        // The last heartbeat may have reached only some.
+        self.replicas.sort_by_cached_key(|replica| Reverse(last_offset(replica)));
         promote(&self.replicas[0])
     }
 
@@ -52,14 +56,31 @@ impl Group {
 #[track_caller]
 pub fn settle<'a>(primary: &Server, replicas: impl IntoIterator<Item = &'a Server> + Clone) {
     replicas.clone().into_iter().for_each(|replica| wait_until_online(primary, replica));
+    let (mut conn, count) = (primary.conn(), replicas.clone().into_iter().count());
+    // Earlier releases have neither.
+    for field in ["dlock_members", "dlock_confirmers"] {
+        wait_until(field, || {
+            conn.info("dlock", field).is_none_or(|it| it.parse::<usize>().unwrap() >= count)
+        });
+    }
     // The module has 100 ms to tell them of a change.
     let_run(primary, 250);
     replicas.into_iter().for_each(|replica| replica.catch_up_with(primary));
 }
 
+fn last_offset(replica: &Server) -> i64 {
+    let mut conn = replica.conn();
+    wait_until("the link to break", || {
+        conn.info("replication", "master_link_status").as_deref() == Some("down")
+    });
+    conn.info_int("replication", "master_repl_offset")
+}
+
 /// Returns when the server's event loop has run for that long. It is for the module's time limits.
-pub fn let_run(server: &Server, ms: u32) {
-    server.conn().expect(&format!("XREAD BLOCK {ms} STREAMS {{b}}nothing $ => null"));
+pub fn let_run(server: &Server, ms: u64) {
+    // In a cluster of up to three shards, each primary serves one of these keys.
+    let read = |tag| server.conn().call(&format!("XREAD BLOCK {ms} STREAMS {{{tag}}}nothing $"));
+    assert!(["b", "a", "c"].into_iter().any(|tag| read(tag).is_null()));
 }
 
 #[track_caller]
@@ -77,6 +98,11 @@ pub fn wait_for_replicas(primary: &Server, count: i64) {
     wait_until("the count of replicas", || {
         conn.info_int("replication", "connected_slaves") == count
     });
+}
+
+#[track_caller]
+pub fn wait_for_stat(server: &Server, name: &str, value: i64) {
+    wait_until(&format!("dlock_{name} to be {value}"), || server.conn().stat(name) == value);
 }
 
 pub fn promote(replica: &Server) -> &Server {
@@ -136,7 +162,11 @@ pub fn assert_grace_runs_on(server: &Server) {
 #[track_caller]
 pub fn assert_grace_ends(server: &Server) {
     wait_until("the grace to end", || grace(server) == (0, "none".into()));
-    server.conn().token("DLOCK.ACQUIRE {b}new o 1000");
+    let mut conn = server.conn();
+    // With confirmed holds, it also needs a replica.
+    wait_until("a grant", || {
+        matches!(conn.call("DLOCK.ACQUIRE {b}new o 1000 IDEMPOTENT"), Reply::Int(_))
+    });
     wait_for_proof_in_log(server);
 }
 
@@ -150,4 +180,42 @@ pub fn add_config(server: &Server, line: &str) {
     let path = server.dir().join("redis.conf");
     let config = std::fs::read_to_string(&path).unwrap();
     std::fs::write(path, format!("{config}\n{line}\n")).unwrap();
+}
+
+/// The module's file of this kind, `state` or `holds`.
+pub fn file(server: &Server, kind: &str) -> PathBuf {
+    server.dir().join(format!("dlock-{}.{kind}", server.port()))
+}
+
+/// Makes a new server of this one, on a machine whose wall clock is wrong by that much.
+pub fn replace_machine(server: &mut Server, clock_shift_ms: i64) {
+    server.kill();
+    ["state", "holds"].iter().for_each(|kind| drop(std::fs::remove_file(file(server, kind))));
+    server.shift_clock(clock_shift_ms);
+    server.restart();
+}
+
+/// Closes the links of the replicas and refuses new ones, where no proxy can stand between.
+pub fn sever_replicas(primary: &Server) {
+    primary.conn().expect("ACL SETUSER default -psync -sync\nCLIENT KILL TYPE replica");
+}
+
+/// `redis-cli --replica`, which reads the stream as a backup tool does.
+pub struct BackupTool(Child);
+
+impl BackupTool {
+    pub fn attach(primary: &Server) -> Self {
+        let online = || primary.conn().call("INFO replication").text().matches("=online").count();
+        let (before, mut command) = (online(), Command::new("redis-cli"));
+        command.args(["-p", &primary.port().to_string(), "--replica"]);
+        let tool = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        wait_until("the tool to sync", || online() > before);
+        tool
+    }
+}
+
+impl Drop for BackupTool {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }

@@ -1,15 +1,17 @@
 //! While the server takes no writes, the module makes none of its own accord.
 
-use crate::support::{Checks, Messages, blocked};
+use crate::failover::group::settle;
+use crate::failover::promises::take_and_release;
+use crate::support::{ALL_LEASES_ORDINARY, Checks, Messages, blocked};
 use dlock_harness::{Server, wait_until};
 
 /// A write in a pause crashes only a server that has a replica or an AOF.
 fn with_replica() -> (Server, Server) {
-    let primary = Server::builder().config("appendonly yes").start();
+    let primary = Server::builder().config(ALL_LEASES_ORDINARY).config("appendonly yes").start();
     let replica = Server::builder().start_replica_of(primary.port());
-    wait_until("the replica to be online", || {
-        primary.conn().call("INFO replication").text().contains("state=online")
-    });
+    settle(&primary, [&replica]);
+    // The first grant waits for the disk, which would let the timer into a pipeline.
+    take_and_release(&primary, "first", 600_000);
     (primary, replica)
 }
 

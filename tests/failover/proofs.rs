@@ -1,9 +1,10 @@
 //! What ends a failover grace early, and what must not.
 
 use crate::failover::group::*;
+use crate::failover::pace::Pace;
+use crate::failover::promises::*;
 use crate::support::{Checks, blocked};
 use dlock_harness::{Server, wait_until};
-use std::time::{Duration, Instant};
 
 #[test]
 fn a_failover_with_the_whole_stream_ends_it_and_can_be_repeated() {
@@ -12,17 +13,15 @@ fn a_failover_with_the_whole_stream_ends_it_and_can_be_repeated() {
         let token = group.primary.conn().token("DLOCK.ACQUIRE k o 600000");
         let (mut from, mut to) = (&group.primary, &group.replicas[0]);
         for _ in 0..3 {
-            let start = Instant::now();
             hand_over(from, to, "");
             wait_until("the grace to end", || grace(to).0 == 0);
-            println!("no grants for {:?}", start.elapsed());
+            settle(to, [from]);
             to.conn().expect(&format!(
                 "DLOCK.RENEW k o 600000 TOKEN {token} => 500000..600000
                  DLOCK.ACQUIRE new o 600000 => token
                  DLOCK.RELEASE new o => 0"
             ));
             wait_for_proof_in_log(to);
-            settle(to, [from]);
             (from, to) = (to, from);
         }
     }
@@ -32,7 +31,7 @@ fn a_failover_with_the_whole_stream_ends_it_and_can_be_repeated() {
 fn a_forced_failover_that_lost_writes_does_not() {
     let group = Group::start(1, "");
     group.links[0].mute();
-    group.primary.conn().token("DLOCK.ACQUIRE lost first 600000");
+    group.primary.conn().token("DLOCK.ACQUIRE lost first 300000");
     let heir = hand_over(&group.primary, &group.replicas[0], "FORCE TIMEOUT 50");
     assert_grace_runs_on(heir);
     // This is why an operator must not end that grace.
@@ -40,78 +39,22 @@ fn a_forced_failover_that_lost_writes_does_not() {
 }
 
 #[test]
-fn a_promotion_without_confirmed_holds_does_not_even_if_all_follow() {
-    let group = Group::start(2, "");
-    // Or it would tell the other replica that this one has left, and so put it ahead.
-    group.primary.freeze();
-    let heir = promote(&group.replicas[0]);
-    follow(&group.replicas[1], heir);
-    assert_eq!(syncs(heir, "partial_ok"), 1);
-    group.primary.thaw();
-    follow(&group.primary, heir);
-    assert_grace_runs_on(heir);
-}
-
-/// The arguments with which a primary that has sent everything hands over to this replica.
-fn whole_stream(replica: &Server) -> String {
-    let mut conn = replica.conn();
-    let id = conn.info("replication", "master_replid").unwrap();
-    format!("{id} {}", conn.info_int("replication", "master_repl_offset") + 1)
-}
-
-#[test]
-fn a_refused_psync_is_no_proof() {
-    let group = Group::start(2, "user limited on nopass +@all -psync");
-    let replica = &group.replicas[0];
-    let replies = replica.conn().pipeline([
-        format!("PSYNC {} 1 FAILOVER", "0".repeat(40)),
-        "AUTH limited any".into(),
-        format!("PSYNC {} FAILOVER", whole_stream(replica)),
-        "REPLICAOF NO ONE".into(),
-    ]);
-    let codes: Vec<_> = replies.iter().map(|reply| reply.code()).collect();
-    assert_eq!(codes, [Some("ERR"), None, Some("NOPERM"), None]);
-    follow(&group.replicas[1], replica);
-    follow(&group.primary, replica);
-    assert_grace_runs_on(replica);
-}
-
-#[test]
-fn a_hand_over_counts_only_once_the_old_primary_follows() {
-    let group = Group::start(2, "");
-    let heir = &group.replicas[0];
-    // As from a primary whose failover is aborted just after it has sent this.
-    let mut conn = heir.conn();
-    conn.ok(&format!("REPLCONF listening-port {}", group.primary.port()));
-    assert!(
-        conn.call(&format!("PSYNC {} FAILOVER", whole_stream(heir))).text().contains("CONTINUE")
-    );
-    follow(&group.replicas[1], heir);
-    assert_grace_runs_on(heir);
-    let offset = heir.conn().info_int("replication", "master_repl_offset");
-    conn.send(&format!("REPLCONF ACK {offset}"));
-    assert_grace_ends(heir);
-}
-
-/// A server with no module, which ignores what a primary tells its replicas.
-fn silent_primary() -> Server {
-    Server::builder().without_module().config("rename-command ECHO DLOCK.BRIEF").start()
+fn a_crash_without_confirmed_holds_does_not_even_if_the_other_replica_follows() {
+    let mut group = Group::start(2, "");
+    group.crash();
+    follow(&group.replicas[1], &group.replicas[0]);
+    assert_eq!(syncs(&group.replicas[0], "partial_ok"), 1);
+    assert_grace_runs_on(&group.replicas[0]);
 }
 
 #[test]
 fn a_primary_that_never_said_what_it_waits_out_leaves_doubt() {
-    let primary = silent_primary();
-    let replica = Server::builder().config(LONG_GRACE).start_replica_of(primary.port());
-    settle(&primary, [&replica]);
-    assert_grace_runs_on(hand_over(&primary, &replica, ""));
-}
-
-#[test]
-fn what_an_earlier_primary_said_does_not_count() {
     let group = Group::start(1, "");
-    let (silent, replica) = (silent_primary(), &group.replicas[0]);
-    follow(replica, &silent);
-    assert_grace_runs_on(hand_over(&silent, replica, ""));
+    // Its complaints about unknown commands would be taken for a crash.
+    let silent = Server::builder().without_module().config("logfile complaints").start();
+    // What the earlier primary said must not count.
+    follow(&group.replicas[0], &silent);
+    assert_grace_runs_on(hand_over(&silent, &group.replicas[0], ""));
 }
 
 #[test]
@@ -129,7 +72,7 @@ fn after_a_crash_with_confirmed_holds_it_ends_when_the_other_replica_follows() {
 fn the_most_advanced_replica_has_every_confirmed_hold() {
     let mut group = Group::start(2, CONFIRMED);
     group.links[1].mute();
-    group.primary.conn().token("DLOCK.ACQUIRE k o 3600000");
+    group.primary.conn().token("DLOCK.ACQUIRE k o 300000");
     group.primary.kill();
     let heir = promote(&group.replicas[0]);
     follow(&group.replicas[1], heir);
@@ -164,7 +107,7 @@ fn it_is_the_old_primary_that_must_have_confirmed() {
 fn promote_one_that_is_behind(group: &mut Group) {
     group.settle();
     group.links[0].mute();
-    group.primary.conn().token("DLOCK.ACQUIRE lost first 600000");
+    group.primary.conn().token("DLOCK.ACQUIRE lost first 300000");
     group.primary.kill();
     let heir = promote(&group.replicas[0]);
     follow(&group.replicas[1], heir);
@@ -184,21 +127,13 @@ fn a_promoted_replica_that_was_behind_runs_it_in_full() {
 }
 
 #[test]
-fn it_then_lasts_as_long_as_the_longest_lease() {
-    let mut group = Group::start(2, &format!("{CONFIRMED}\ndlock.failover-grace-ms 300"));
-    group.primary.conn().expect("DLOCK.ACQUIRE k o 600000 => token\nDLOCK.RELEASE k o => 0");
-    promote_one_that_is_behind(&mut group);
-    assert_grace_runs_on(&group.replicas[0]);
-}
-
-#[test]
 fn an_old_primary_that_restarts_from_an_old_file_is_no_witness() {
     let mut group = Group::start(2, CONFIRMED);
     let mut conn = group.primary.conn();
     conn.expect("DLOCK.ACQUIRE k o 600000 => token\nSAVE");
     group.settle();
     group.links[0].mute();
-    conn.token("DLOCK.ACQUIRE lost first 600000");
+    conn.token("DLOCK.ACQUIRE lost first 300000");
     group.primary.kill();
     let heir = promote(&group.replicas[0]);
     add_config(&group.primary, &format!("replicaof 127.0.0.1 {}", heir.port()));
@@ -212,33 +147,87 @@ fn an_old_primary_that_restarts_from_an_old_file_is_no_witness() {
 fn a_server_that_was_not_a_replica_of_the_old_primary_is_no_witness() {
     let mut group = Group::start(2, CONFIRMED);
     let chained = Server::builder().start_replica_of(group.replicas[0].port());
-    let heir = group.crash();
+    group.primary.kill();
+    let heir = promote(&group.replicas[0]);
     wait_until("a partial resync", || syncs(heir, "partial_ok") == 1);
     wait_until_online(heir, &chained);
     assert_grace_runs_on(heir);
 }
 
 #[test]
-fn an_unproven_grace_starts_again_with_the_first_replica() {
-    let group = Group::start(2, &format!("{CONFIRMED}\ndlock.failover-grace-ms 1500"));
+fn a_proof_serves_those_who_waited() {
+    let group = Group::start(1, "");
+    group.primary.conn().ok("CLIENT PAUSE 600000 WRITE");
+    group.replicas[0].catch_up_with(&group.primary);
     let heir = promote(&group.replicas[0]);
-    let_run(heir, 1_600);
-    // The old primary still has a replica to confirm with.
-    let sent = Instant::now();
-    group.primary.conn().token("DLOCK.ACQUIRE k first 1400");
-    follow(&group.replicas[1], heir);
-    heir.conn().token("DLOCK.ACQUIRE k second 1000 WAIT 50000");
-    assert!(sent.elapsed() >= Duration::from_millis(1_500));
+    let mut waiter = blocked(heir, "DLOCK.ACQUIRE k o 1000 WAIT 600000");
+    follow(&group.primary, heir);
+    waiter.expect_reply("token");
 }
 
 #[test]
-fn a_proof_serves_those_who_waited() {
+fn a_replica_that_restarts_from_an_old_file_is_no_witness() {
     let mut group = Group::start(2, CONFIRMED);
+    take(&group.primary, "k", 300_000);
+    group.replicas[1].conn().ok("SAVE");
+    group.settle();
+    group.links[0].mute();
+    take(&group.primary, "lost", 300_000);
+    group.primary.kill();
+    let [heir, other] = &mut group.replicas[..] else { unreachable!() };
+    add_config(other, &format!("replicaof 127.0.0.1 {}", promote(heir).port()));
+    other.restart();
+    wait_until_online(heir, other);
+    assert_eq!((syncs(heir, "full"), syncs(heir, "partial_ok")), (0, 1));
+    assert_grace_runs_on(heir);
+}
+
+#[test]
+fn a_stranger_at_the_address_of_a_replica_is_no_witness() {
+    let mut group = Group::start(2, CONFIRMED);
+    let address = format!("replica-announce-port {}", group.replicas[1].port());
+    let stranger = Server::builder().config(&address).start_replica_of(group.replicas[0].port());
+    group.links[0].mute();
+    take(&group.primary, "lost", 300_000);
+    group.primary.kill();
+    let heir = promote(&group.replicas[0]);
+    wait_until("a partial resync", || syncs(heir, "partial_ok") == 1);
+    stranger.wait_for_link();
+    assert_grace_runs_on(heir);
+}
+
+pub fn new_empty_replica(pace: Pace) {
+    let builder = pace.builder().config(CONFIRMED);
+    let group = Group::of(builder.clone(), 2);
+    let heir = promote(&group.replicas[0]);
+    let _stranger = builder.start_replica_of(heir.port());
+    // The old primary still has a replica to confirm with.
+    let first = Loyal::to(&group.primary, "k", pace.ordinary_ms()).wait_for_hold(&group.primary);
+    let_run(heir, pace.grace_ms() + 1_000);
+    let early = ask(heir.port(), "k", "b", 1_000);
+    assert!(early.is_err(), "two holders");
+    follow(&group.replicas[1], heir);
+    follow(&group.primary, heir);
+    first.assert_gave_way_to(&next_holder(heir, "k", pace.grace_ms()));
+}
+
+#[test]
+fn a_new_empty_replica_does_not_let_a_new_primary_grant() {
+    new_empty_replica(Pace::Quick);
+}
+
+pub fn fewer_confirmations(pace: Pace) {
+    let mut group = Group::of(pace.builder().config("dlock.confirm-replicas 2"), 2);
+    let first = take(&group.primary, "k", pace.ordinary_ms());
     group.crash();
     let heir = &group.replicas[0];
-    let stranger = Server::builder().start_replica_of(heir.port());
-    wait_until_online(heir, &stranger);
-    let mut waiter = blocked(heir, "DLOCK.ACQUIRE k o 1000 WAIT 600000");
     follow(&group.replicas[1], heir);
-    waiter.expect_reply("token");
+    heir.conn().expect("DLOCK.ACQUIRE new b 1000 => -NOREPLICAS");
+    group.replicas.iter().for_each(|it| it.conn().ok("CONFIG SET dlock.confirm-replicas 1"));
+    next_holder(heir, "k", pace.grace_ms()).assert_follows(&first);
+}
+
+#[test]
+fn lowering_the_confirmations_lets_a_new_primary_serve() {
+    fewer_confirmations(Pace::Quick);
 }

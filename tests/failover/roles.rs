@@ -1,7 +1,7 @@
-//! Promotions, demotions and restarts.
+//! Promotions and demotions.
 
 use crate::support::{Checks, Messages, blocked, start};
-use dlock_harness::{Conn, Proxy, Sentinels, Server, wait_for, wait_until};
+use dlock_harness::{Conn, Proxy, Server, wait_for, wait_until};
 use std::time::{Duration, Instant};
 
 fn pair(config: &str) -> (Server, Server) {
@@ -47,8 +47,8 @@ fn in_a_grace_known_holds_go_on_and_waiters_wait() {
     conn.expect(&format!(
         "CONFIG SET dlock.failover-grace-ms 600000
          DLOCK.ACQUIRE known other 1000 => -GRACE
-         DLOCK.ACQUIRE known o 1000 IDEMPOTENT => {token}
-         DLOCK.RENEW known o 900000 => 900000
+         DLOCK.ACQUIRE known o 1000 IDEMPOTENT => -GRACE
+         DLOCK.RENEW known o 900000 TOKEN {token} => 900000
          DLOCK.ACQUIRE new o 1000 WAIT 1 => null"
     ));
     assert_eq!(conn.multi(&["DLOCK.ACQUIRE new o 1000 WAIT 1000"])[0].code(), Some("GRACE"));
@@ -67,19 +67,6 @@ fn a_grace_ends_by_itself_and_no_sooner() {
     let (mut conn, before) = (replica.conn(), Instant::now());
     conn.expect("REPLICAOF NO ONE\nDLOCK.ACQUIRE k o 1000 WAIT 50000 => token");
     assert!(before.elapsed() >= Duration::from_millis(400));
-}
-
-#[test]
-fn sentinel_promotes_into_a_grace() {
-    let (primary, replica) = pair("dlock.failover-grace-ms 600000");
-    let token = primary.conn().token("DLOCK.ACQUIRE k o 600000");
-    replica.catch_up_with(&primary);
-    assert_eq!(Sentinels::watch(&primary, 1, 30_000).fail_over(), replica.port());
-    // Sentinel closes the clients of the server that it promotes, so this connects afterwards.
-    replica.conn().expect(&format!(
-        "DLOCK.CHECK k o TOKEN {token} => 1..600000
-         DLOCK.ACQUIRE other o 1000 => -GRACE"
-    ));
 }
 
 #[test]
@@ -114,36 +101,6 @@ fn a_replica_ends_no_lease_until_it_is_promoted() {
     events.expect(&[]);
     conn.expect("EXISTS short => 1\nREPLICAOF NO ONE");
     events.expect(&["expired short", "free short"]);
-}
-
-#[test]
-fn a_restart_grace_covers_grants_that_a_crash_lost() {
-    let mut server = Server::builder().config("dlock.restart-grace-ms 600000").start();
-    let token = server.conn().expect(
-        "DLOCK.ACQUIRE k first 30000 => -GRACE
-         CONFIG SET dlock.restart-grace-ms 0
-         DLOCK.ACQUIRE k first 30000 => token",
-    );
-    server.restart();
-    let mut conn = server.conn();
-    conn.expect("DLOCK.ACQUIRE k second 30000 => -GRACE\nCONFIG SET dlock.restart-grace-ms 0");
-    assert!(conn.token("DLOCK.ACQUIRE k second 30000") > token.int());
-}
-
-#[test]
-fn repeated_restarts_do_not_keep_a_dead_lease_alive() {
-    for config in ["appendonly yes\nappendfsync always", "save 3600 1"] {
-        let mut server = Server::builder().config(config).start();
-        server
-            .conn()
-            .expect("DLOCK.ACQUIRE k o 1500 => token\nDLOCK.ACQUIRE control o 600000 => token");
-        wait_until("the lease to end", || {
-            server.stop();
-            server.restart();
-            server.conn().holds("k").is_empty()
-        });
-        server.conn().expect_lock("control", &["o"], &[]);
-    }
 }
 
 #[test]

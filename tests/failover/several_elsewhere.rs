@@ -2,7 +2,7 @@
 
 use crate::failover::group::*;
 use crate::support::sample_v2;
-use crate::support::{Checks, Messages, blocked, digest, start};
+use crate::support::{ALL_LEASES_ORDINARY, Checks, Messages, blocked, digest, start};
 use dlock_harness::{Server, wait_until};
 use std::time::{Duration, Instant};
 
@@ -51,7 +51,7 @@ const PROMISES: [(&str, &str); 4] = [
 
 #[test]
 fn promises_wait_for_a_replica_and_mrelease_does_not() {
-    let group = Group::start(1, CONFIRMED);
+    let group = Group::start(1, &format!("{CONFIRMED}\n{ALL_LEASES_ORDINARY}"));
     let (primary, mut conn) = (&group.primary, group.primary.conn());
     conn.expect("DLOCK.MACQUIRE 2 x y a 600000 => token\nDLOCK.MACQUIRE 2 v w a 600000 => token");
     for (line, _) in PROMISES {
@@ -80,7 +80,7 @@ fn promises_wait_for_a_replica_and_mrelease_does_not() {
 
 #[test]
 fn an_unconfirmed_grant_ends_on_every_key_whatever_its_minimum() {
-    let group = Group::start(1, CONFIRMED);
+    let group = Group::start(1, &format!("{CONFIRMED}\n{ALL_LEASES_ORDINARY}"));
     let (mut conn, mut messages) = (group.primary.conn(), Messages::on(&group.primary, "mine"));
     conn.expect("DLOCK.MACQUIRE 2 x y a 600000 => token\nCONFIG SET dlock.confirm-timeout-ms 100");
     group.replicas[0].freeze();
@@ -106,7 +106,7 @@ fn a_grace_refuses_tries_queues_waits_and_serves_holders() {
     conn.expect(&format!(
         "DLOCK.MACQUIRE 2 x y b 600000 => -GRACE
          DLOCK.MACQUIRE 2 x y kept 600000 KEEP 300000 => null
-         DLOCK.MACQUIRE 2 v w a 600000 IDEMPOTENT => {token}
+         DLOCK.MACQUIRE 2 v w a 600000 IDEMPOTENT => -GRACE
          DLOCK.MRENEW 2 v w a 900000 => 900000
          DLOCK.ACQUIRE v reader 600000 SHARED QUEUE 600000 ch => null
          DLOCK.DOWNGRADE v a => 800000..900000

@@ -1,12 +1,12 @@
 //! What `REENTER` and `DOWNGRADE` leave behind when the replicas do not confirm them.
 
 use crate::failover::group::{CONFIRMED, Group};
-use crate::support::{Checks, Messages, blocked};
+use crate::support::{ALL_LEASES_ORDINARY, Checks, Messages, blocked};
 use dlock_harness::Conn;
 
 /// `o` holds `k`, and the replica has stopped answering.
 fn holding(timeout_ms: u32) -> (Group, Conn) {
-    let group = Group::start(1, CONFIRMED);
+    let group = Group::start(1, &format!("{CONFIRMED}\n{ALL_LEASES_ORDINARY}"));
     let mut conn = group.primary.conn();
     conn.token("DLOCK.ACQUIRE k o 600000");
     conn.ok(&format!("CONFIG SET dlock.confirm-timeout-ms {timeout_ms}"));
