@@ -62,9 +62,16 @@ impl Sentinels {
     /// Orders a failover and returns the new primary's port.
     pub fn fail_over(&self) -> u16 {
         let old = self.primary_port();
-        let order = format!("SENTINEL FAILOVER {}", Self::SERVICE);
-        wait_until("a replica fit for promotion", || self.nodes[0].conn().call(&order) == "OK");
-        wait_until("the failover", || self.primary_port() != old);
+        let (name, mut conn) = (Self::SERVICE, self.nodes[0].conn());
+        wait_until("the failover", || {
+            let view = conn.call(&format!("SENTINEL MASTER {name}"));
+            let is_idle = !view.field("flags").text().contains("failover_in_progress");
+            // Sentinel refuses or gives up while no replica has answered lately.
+            if is_idle && view.field("port").text() == old.to_string() {
+                conn.call(&format!("SENTINEL FAILOVER {name}"));
+            }
+            self.primary_port() != old
+        });
         self.primary_port()
     }
 }
