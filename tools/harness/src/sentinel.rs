@@ -22,10 +22,15 @@ impl Sentinels {
         replicas: usize,
         down_after_ms: u64,
     ) -> Self {
+        Self::watch_at(builder, primary.port(), replicas, down_after_ms)
+    }
+
+    /// The same, for whatever answers on `port`, such as a proxy.
+    pub fn watch_at(builder: Builder, port: u16, replicas: usize, down_after_ms: u64) -> Self {
         let name = Self::SERVICE;
         let mut builder = builder
             .without_module()
-            .config(&format!("sentinel monitor {name} 127.0.0.1 {} 2", primary.port()))
+            .config(&format!("sentinel monitor {name} 127.0.0.1 {port} 2"))
             .config(&format!("sentinel down-after-milliseconds {name} {down_after_ms}"))
             .config(&format!("sentinel failover-timeout {name} 3000"));
         builder.sentinel = true;
@@ -57,9 +62,16 @@ impl Sentinels {
     /// Orders a failover and returns the new primary's port.
     pub fn fail_over(&self) -> u16 {
         let old = self.primary_port();
-        let order = format!("SENTINEL FAILOVER {}", Self::SERVICE);
-        wait_until("a replica fit for promotion", || self.nodes[0].conn().call(&order) == "OK");
-        wait_until("the failover", || self.primary_port() != old);
+        let (name, mut conn) = (Self::SERVICE, self.nodes[0].conn());
+        wait_until("the failover", || {
+            let view = conn.call(&format!("SENTINEL MASTER {name}"));
+            let is_idle = !view.field("flags").text().contains("failover_in_progress");
+            // Sentinel refuses or gives up while no replica has answered lately.
+            if is_idle && view.field("port").text() == old.to_string() {
+                conn.call(&format!("SENTINEL FAILOVER {name}"));
+            }
+            self.primary_port() != old
+        });
         self.primary_port()
     }
 }
