@@ -21,6 +21,7 @@ mod cluster;
 mod failover;
 mod heartbeat;
 mod restart;
+mod saving;
 
 pub use cluster::PeerView;
 pub use grace::GraceCause;
@@ -29,7 +30,8 @@ pub(crate) use heartbeat::Rhythm;
 pub use journal::KeptHolds;
 pub use members::Replica;
 pub use peers::{NodeId, SlotRange, slot_of};
-pub use restart::{DiskWork, Found, Reading};
+pub use restart::{Found, Reading};
+pub use saving::DiskWork;
 pub(crate) use testament::Data;
 pub use testament::{
     Address, Heartbeat, History, Message, Notice, Question, Saved, StreamPosition, Testament, Wire,
