@@ -59,11 +59,16 @@ impl Engine {
         };
         let due = if self.is_primary { now.time.plus_ms(rest) } else { Time::NEVER };
         self.schedule.move_to(&mut peers.notice_due, due, Job::TellPeers);
-        peers.told_at = now.time;
+        if self.is_primary {
+            peers.told_at = now.time;
+        }
         let moves_left = peers.own_moves_until.ms_from(now.time);
-        let slots_gone =
-            peers.slots_gone((self.is_primary && testament.grace_left > 0).then(slots));
-        let notice = Notice { testament, moves_left, slots_gone, is_new };
+        let owned = (self.is_primary && testament.grace_left > 0).then(slots);
+        let mut slots = peers.slots_gone(owned.clone());
+        if now.time < self.grace.promotion.ends_at() {
+            slots.extend(owned.into_iter().flatten().map(SlotRange::into_inner));
+        }
+        let notice = Notice { testament, moves_left, slots, is_new };
         self.is_primary.then_some(Message::Notice(notice))
     }
 
@@ -88,15 +93,15 @@ impl Engine {
         now: Now,
     ) -> Option<Message> {
         match message {
-            Message::Notice(Notice { testament, moves_left, slots_gone, is_new }) => {
+            Message::Notice(Notice { testament, moves_left, slots, is_new }) => {
                 self.catch_up_with(testament.token, now);
                 self.peers.unproved_token = self.peers.unproved_token.max(testament.unproved_token);
                 if moves_left > 0 {
                     self.peers.moves_until =
                         self.peers.moves_until.max(now.time.plus_ms(moves_left));
                 }
-                let gone = slots_gone.into_iter().map(|(first, last)| first..=last);
-                let slots = || view().slots.into_iter().chain(gone).collect();
+                let named = slots.into_iter().map(|(first, last)| first..=last);
+                let slots = || view().slots.into_iter().chain(named).collect();
                 if self.peers.hear(sender, &testament, slots, now.time) {
                     self.serve_all();
                 }

@@ -104,8 +104,9 @@ pub struct Notice {
     pub testament: Testament,
     /// For how long a hold that has left or reached the sender may be on no replica.
     pub moves_left: Millis,
-    /// The first and last of each range of slots that has left the sender during its grace.
-    pub slots_gone: Vec<(u16, u16)>,
+    /// The first and last of each range of slots in its grace that the receiver may not take for
+    /// the sender's: those that have left it, and those that a promotion has just given it.
+    pub slots: Vec<(u16, u16)>,
     /// The sender has just started, and wants the others' notices.
     pub is_new: bool,
 }
