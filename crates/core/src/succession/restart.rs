@@ -4,7 +4,7 @@ use super::grace::Gap;
 use super::journal::read_hold;
 use super::testament::Data;
 use super::{KeptHolds, Saved};
-use crate::limits::UNREADABLE_TOKEN;
+use crate::limits::{MAX_TOKEN, UNREADABLE_TOKEN};
 use crate::rules::Transaction;
 use crate::schedule::Job;
 use crate::state::Tokens;
@@ -44,7 +44,7 @@ impl Saved {
     pub fn date(&self, clocks: Reading<'_>) -> u64 {
         match (self.window, self.longest_lease, self.data) {
             (0, 0, data) if data != Data::Replicated => clocks.wall_micros,
-            _ => self.testament.date_micros + self.age(clocks),
+            _ => self.testament.date_micros.saturating_add(self.age(clocks)).min(MAX_TOKEN),
         }
     }
 }
@@ -94,10 +94,11 @@ impl Engine {
     fn resume_from(&mut self, saved: Saved, clocks: Reading<'_>, now: Now) -> Millis {
         let (age, is_certain) = (saved.age(clocks), saved.certain_age(clocks).is_some());
         let Saved { testament, window, longest_lease, ceiling, data, .. } = saved;
+        let aged = testament.token.min(MAX_TOKEN) + age;
         let token = match data {
-            Data::Saved(_) => testament.token + age,
-            _ if is_certain => testament.token + age + Tokens::UNSAVED_MICROS,
-            _ => ceiling.max(testament.token + age),
+            Data::Saved(_) => aged,
+            _ if is_certain => aged + Tokens::UNSAVED_MICROS,
+            _ => ceiling.max(aged),
         };
         self.catch_up_with(token, now);
         // A wall clock may have stepped, so it ends no grace.
