@@ -156,9 +156,12 @@ impl Engine {
         let kept: BTreeSet<_> = records.map(|&(token, _)| token).collect();
         for id in Vec::from_iter((0..).map_while(|page| self.table.ids_in(page)).flatten()) {
             let Some(lock) = self.table.get(id) else { continue };
-            let is_released = |(_, hold): &(_, Hold)| {
+            // A resend may have given a hold a new token, which the journal did not have yet.
+            let owners = self.journal.unrestored.get(lock.name());
+            let is_released = |(owner, hold): &(&[u8], Hold)| {
                 self.grace.ends_at().max(now) < hold.frees_at()
                     && !kept.contains(&hold.token)
+                    && !owners.is_some_and(|records| records.contains_key(*owner))
                     && hold.token != UNREADABLE_TOKEN
             };
             let released = lock.holds().filter(is_released).map(|it| (it.0.to_vec(), it.1));
