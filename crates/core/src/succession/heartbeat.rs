@@ -155,11 +155,12 @@ impl Engine {
     /// While the members are well. Sentinels that only this server cannot hear may still replace it.
     fn review_sentinels(&mut self, now: Time) {
         let before = (self.sentinels.count(), self.sentinels.epoch);
-        let mut members = self.members.links.iter().filter(|link| link.member.is_some());
-        if !self.sentinels.are_all_silent(now)
-            || members.all(|it| it.said_yes(Question::IsUnwatched))
+        // A silence counts only up to when the members are known to have followed. After a stall,
+        // it may be this server's own.
+        let as_of = self.members.followed_at().min(now);
+        if !self.sentinels.are_all_silent(as_of) || self.members.all_say_yes(Question::IsUnwatched)
         {
-            self.sentinels.forget_silent(now);
+            self.sentinels.forget_silent(as_of);
         }
         self.sentinels.learn_epoch(self.members.followed_at());
         if before != (self.sentinels.count(), self.sentinels.epoch) {

@@ -297,6 +297,11 @@ impl Members {
         }
     }
 
+    pub fn all_say_yes(&self, question: Question) -> bool {
+        let mut linked = self.links.iter().filter(|link| link.member.is_some());
+        self.lost.is_empty() && linked.all(|link| link.said_yes(question))
+    }
+
     pub fn forget_answers(&mut self, question: Question) {
         self.links.iter_mut().for_each(|link| link.answers.retain(|answer| answer.0 != question));
     }
