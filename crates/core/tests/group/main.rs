@@ -50,7 +50,7 @@ fn no_fault_breaks_the_contract() {
             }
             let mut totals = totals.lock().unwrap();
             totals.add(&own);
-            if totals.faults().is_multiple_of(100_000) {
+            if (seed + 1 - first).is_multiple_of(100_000 / FAULTS_A_RUN) {
                 println!("{} faults", totals.faults());
             }
         }
