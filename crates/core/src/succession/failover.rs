@@ -105,11 +105,10 @@ impl Engine {
             self.evictions.add(Name { db, key: &key }, now.time.plus_ms(left), &mut self.schedule);
         }
         self.catch_up_with(testament.token, now);
-        let age_micros = now.age_of(testament.date_micros);
-        self.heir.lag.note(age_micros, Time::AT_ONCE, now.time);
+        self.heir.lag.note(now.age_of(testament.date_micros), Time::AT_ONCE, now.time);
         self.heir.past.iter_mut().for_each(|it| it.has_more |= it.end.history == heartbeat.history);
         let says_yes = self.heir.says_yes(heartbeat.question, self.sentinels.is_watched());
-        self.heir.predecessor = Some(Predecessor { heartbeat, heard_at: now.time, age_micros });
+        self.heir.predecessor = Some(Predecessor { heartbeat, heard_at: now.time });
         says_yes
     }
 
@@ -119,7 +118,7 @@ impl Engine {
         let lag_micros = std::mem::take(&mut self.heir.lag).micros(time);
         let stops_by = predecessor.as_ref().map_or(time, |it| it.stops_by(time));
         let its_grace = predecessor.as_ref().map_or(0, |it| it.heartbeat.failover_grace);
-        self.heir.has_old_dates = predecessor.as_ref().is_some_and(|it| it.age_micros > 1_000);
+        self.heir.has_old_dates = true;
         self.is_primary = true;
         self.catch_up_with(0, now);
         // An earlier promotion is not what the proofs will be about.

@@ -8,8 +8,6 @@ use crate::Time;
 pub struct Predecessor {
     pub heartbeat: Heartbeat,
     pub heard_at: Time,
-    /// How far its date was behind this server's.
-    pub age_micros: i64,
 }
 
 impl Predecessor {
@@ -60,7 +58,8 @@ pub struct Heir {
     pub past: Option<Past>,
     pub lag: Lag,
     pub promotion: Option<Promotion>,
-    /// The holds are to be written again, or a restart from the AOF would end them early.
+    /// The holds are to be written again. The AOF has them with another server's dates, and the
+    /// replicas may have copies that end sooner.
     pub has_old_dates: bool,
 }
 
