@@ -82,6 +82,8 @@ impl World {
     }
 
     pub fn send_command(&mut self) {
+        // A resend is told from a new grant by the hold's age.
+        self.now += 1;
         let holder = self.rng.usize(..OWNERS.len()) * KEYS.len() + self.rng.usize(..PROBE);
         let (key, first) = (key_of(holder), self.rng.usize(..self.servers.len()));
         let serves = |&it: &usize| self.servers[it].takes_writes(self.now) && self.has_key(it, key);

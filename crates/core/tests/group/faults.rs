@@ -284,7 +284,6 @@ impl World {
         }
         // It serves what its sockets hold, before it learns anything.
         for _ in 0..self.rng.u32(..12) {
-            self.now += 1;
             self.send_command();
         }
         self.wake(server);

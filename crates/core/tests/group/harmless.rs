@@ -44,7 +44,7 @@ impl World {
         let longest = if self.one_in(8) { 70 * SECOND } else { 16 * SECOND };
         let outage = self.within(0..longest);
         for until in [9_500 * MS, 10_500 * MS, outage].map(|it| self.now + it.min(outage)) {
-            self.pass(until - self.now);
+            self.pass((until - self.now).max(0));
             self.send_command();
         }
     }

@@ -162,7 +162,7 @@ impl World {
                 Event::Server(server, alarm) => self.on_alarm(server, alarm),
             }
         }
-        self.now = end;
+        self.now = self.now.max(end);
     }
 
     pub fn pass_some(&mut self, span: Range<Micros>) {
