@@ -34,8 +34,8 @@ impl Cluster {
         for (index, replica) in cluster.nodes.iter().enumerate().skip(shards) {
             let order = format!("CLUSTER REPLICATE {}", cluster.id(index % shards));
             wait_until("the replica to meet its primary", || replica.conn().call(&order) == "OK");
-            replica.wait_for_link();
         }
+        cluster.nodes[shards..].iter().for_each(Server::wait_for_link);
         // Gossip marks a node as a replica before it says whose, and until then its primary
         // ignores its `CLUSTER FAILOVER`.
         let marks: Vec<_> =

@@ -48,6 +48,7 @@ pub struct Builder {
     files: Vec<(PathBuf, Vec<u8>)>,
     module: bool,
     own_source: bool,
+    bare: bool,
     clock_shift_ms: Option<i64>,
     pub(crate) sentinel: bool,
     pub(crate) cluster: bool,
@@ -83,6 +84,18 @@ impl Builder {
         self
     }
 
+    /// Leaves out the lines that make tests quick and observable, so the server's defaults apply.
+    pub fn bare(mut self) -> Self {
+        self.bare = true;
+        self
+    }
+
+    /// Starts as a Sentinel, with no line but the caller's.
+    pub fn in_sentinel_mode(mut self) -> Self {
+        self.sentinel = true;
+        self.without_module()
+    }
+
     /// Puts a file, such as `dump.rdb`, in the server's folder before it starts.
     pub fn file(mut self, name: impl Into<PathBuf>, content: impl Into<Vec<u8>>) -> Self {
         self.files.push((name.into(), content.into()));
@@ -114,7 +127,7 @@ impl Builder {
         let dir = tempfile::Builder::new().prefix("dlock-").tempdir().expect("a temporary folder");
         let ports = [Port::claim(), Port::claim()];
         let mut config = format!("port {}\n", ports[0].number);
-        config += if self.sentinel { "bind 127.0.0.1\n" } else { BASE_CONFIG };
+        config += if self.sentinel || self.bare { "bind 127.0.0.1\n" } else { BASE_CONFIG };
         if self.cluster {
             config += &format!("cluster-enabled yes\ncluster-port {}\n", ports[1].number);
         }
@@ -129,7 +142,8 @@ impl Builder {
             };
         }
         if self.module {
-            config += &format!("loadmodule {:?}\nnotify-keyspace-events KEd\n", module_path());
+            config += &format!("loadmodule {:?}\n", module_path());
+            config += if self.bare { "" } else { "notify-keyspace-events KEd\n" };
         }
         config += &self.config;
         let shift = self.clock_shift_ms.unwrap_or(0) * 1_000;
@@ -162,6 +176,7 @@ impl Server {
             files: Vec::new(),
             module: true,
             own_source: false,
+            bare: false,
             clock_shift_ms: None,
             sentinel: false,
             cluster: false,
