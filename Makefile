@@ -122,8 +122,9 @@ bench: setup module ## Measure DLOCK beside other locks; ARGS=--help lists the o
 	@scripts/setup.sh valgrind
 	$(CARGO) run --release --locked -p dlock-bench -- $(ARGS)
 
-faults: setup module test-libraries ## Inject faults under load and check the history: DURATION=4m SEED=n
+faults: setup module test-libraries ## Inject faults under load and check the history: DURATION=23m SEED=n
 	@scripts/setup.sh partitions
+	$(if $(ARGS),,$(CARGO) test --locked --test servers -- failover::slow --ignored --test-threads 12)
 	$(CARGO) run --release --locked -p dlock-faults -- \
 	  $(if $(DURATION),--duration '$(DURATION)') $(if $(SEED),--seed '$(SEED)') $(ARGS)
 

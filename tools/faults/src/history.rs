@@ -1,5 +1,6 @@
 //! What the clients sent and saw, and when faults were at work. This is all that the checker gets.
 
+use crate::faults::Fault;
 use std::fmt;
 use std::time::Duration;
 
@@ -77,8 +78,8 @@ pub enum Call {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// With the token, from a lock that has them.
-    Granted(Option<u64>),
+    /// With the token.
+    Granted(u64),
     /// The lock is taken, or the wait ran out.
     Busy,
     Deadlock,
@@ -95,6 +96,12 @@ pub enum Outcome {
     Unexpected(String),
 }
 
+impl Outcome {
+    pub fn is_verdict(&self) -> bool {
+        !matches!(self, Self::Retry(_) | Self::NoAnswer)
+    }
+}
+
 /// Who answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -108,7 +115,7 @@ pub enum Place {
 /// One attempt. A resend is another operation of the same owner.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Op {
-    pub lock: &'static str,
+    pub lock: String,
     /// Names one acquisition.
     pub owner: u64,
     pub place: Place,
@@ -119,14 +126,38 @@ pub struct Op {
     pub outcome: Outcome,
 }
 
+/// For how long one kind of lease was not granted.
+#[derive(Clone, Copy, Debug)]
+pub struct Pause {
+    /// The longest time in which no server granted.
+    pub outage: Duration,
+    /// The longest time in which the final primary ran as the primary and did not grant.
+    pub longest: Duration,
+    /// The next longest.
+    pub second: Duration,
+    /// What the guarantees allow for `longest`.
+    pub limit: Duration,
+}
+
 /// From the start of a fault until the servers are whole again.
 #[derive(Clone, Debug)]
 pub struct Outage {
-    pub name: String,
+    pub fault: Fault,
     pub start: Moment,
     pub end: Moment,
-    /// Whether a server may forget holds, as after an eviction or an unplanned failover.
+    pub failed_over: bool,
+    /// Whether a server may forget ordinary holds, as after an unplanned failover.
     pub forgets_holds: bool,
+    /// Of ordinary leases and of long ones, if the group recovered.
+    pub pauses: Option<[Pause; 2]>,
+}
+
+impl Outage {
+    /// It excuses what it can until it is over, so that a stuck run is not blamed twice.
+    pub fn begun(fault: Fault, start: Moment) -> Self {
+        let (end, failed_over, forgets_holds) = (Moment::MAX, false, true);
+        Self { fault, start, end, failed_over, forgets_holds, pauses: None }
+    }
 }
 
 #[derive(Default)]
@@ -149,7 +180,12 @@ impl fmt::Display for Op {
 
 impl fmt::Display for Outage {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (start, end) = (self.start.as_secs_f64(), self.end.as_secs_f64());
-        write!(out, "{start:.6} {end:.6} fault {}", self.name)
+        let failover = if self.failed_over { ", a failover" } else { "" };
+        write!(out, "{:.6} {}{failover}", self.start.as_secs_f64(), self.fault)?;
+        let kinds = ["ordinary", "long"].into_iter().zip(self.pauses.into_iter().flatten());
+        for (kind, Pause { outage, longest, second, limit }) in kinds {
+            write!(out, "; {kind}: {longest:.2?} of {limit:?}, {second:.2?}, outage {outage:.2?}")?;
+        }
+        Ok(())
     }
 }

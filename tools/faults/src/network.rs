@@ -21,8 +21,12 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn new<'a>(clients: Ipv4Addr, servers: impl IntoIterator<Item = &'a Server>) -> Self {
-        let mut side = Self { sources: vec![clients.to_string()], ports: Vec::new() };
+    pub fn new<'a>(
+        clients: Option<Ipv4Addr>,
+        servers: impl IntoIterator<Item = &'a Server>,
+    ) -> Self {
+        let sources = clients.iter().map(Ipv4Addr::to_string).collect();
+        let mut side = Self { sources, ports: Vec::new() };
         for server in servers {
             side.sources.push(server.source().to_string());
             side.ports.extend([server.port(), server.bus_port()].map(|port| port.to_string()));

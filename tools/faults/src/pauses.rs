@@ -1,57 +1,47 @@
-//! The pauses of many runs as Markdown tables, one for each topology.
+//! The pauses of many runs as a Markdown table.
 
-use crate::probe::Pause;
-use crate::{Fault, Report, Subject, Topology};
+use crate::history::{Outage, Pause};
+use crate::{Fault, Report};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+/// A fault has a row for the times when it led to a failover, and one for the others.
 #[derive(Default)]
-struct Row {
-    dlock: Vec<Pause>,
-    set_nx: Vec<Pause>,
-}
-
-#[derive(Default)]
-pub struct PauseTable(BTreeMap<Topology, BTreeMap<Fault, Row>>);
+pub struct PauseTable(BTreeMap<(Fault, bool), Vec<Outage>>);
 
 impl PauseTable {
     pub fn add(&mut self, report: &Report) {
-        for &(fault, pause) in &report.pauses {
-            let row = self.0.entry(report.plan.topology).or_default().entry(fault).or_default();
-            match report.plan.subject {
-                Subject::Dlock => row.dlock.push(pause),
-                _ => row.set_nx.push(pause),
-            }
+        for outage in report.outages.iter().filter(|outage| outage.pauses.is_some()) {
+            self.0.entry((outage.fault, outage.failed_over)).or_default().push(outage.clone());
         }
     }
 }
 
 impl fmt::Display for PauseTable {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (topology, rows) in &self.0 {
-            writeln!(out, "\nSeconds without a grant on {topology:?}, as median / longest:\n")?;
-            writeln!(
-                out,
-                "| fault | times | pause | after promotion | `SET NX`: times | pause | after promotion |"
-            )?;
-            writeln!(out, "| --- | --: | --: | --: | --: | --: | --: |")?;
-            for (fault, Row { dlock, set_nx }) in rows {
-                writeln!(out, "| `{fault}` | {} | {} |", cells(dlock), cells(set_nx))?;
+        writeln!(out, "\nSeconds without a grant, as median/longest:\n")?;
+        writeln!(out, "| fault | failover | times | outage | ordinary | limit | long | limit |")?;
+        writeln!(out, "| --- | --- | --: | --: | --: | --: | --: | --: |")?;
+        for ((fault, failed_over), outages) in &self.0 {
+            let of = |kind: usize, time: fn(Pause) -> Duration| -> Vec<_> {
+                outages.iter().filter_map(|outage| Some(time(outage.pauses?[kind]))).collect()
+            };
+            let (failover, times) = (if *failed_over { "yes" } else { "no" }, outages.len());
+            write!(out, "| `{fault}` | {failover} | {times} | {} |", spread(of(0, |p| p.outage)))?;
+            for kind in 0..2 {
+                let limit = of(kind, |pause| pause.limit).into_iter().max().unwrap_or_default();
+                let longest = spread(of(kind, |pause| pause.longest));
+                write!(out, " {longest} | {} |", limit.as_secs_f64())?;
             }
+            writeln!(out)?;
         }
         Ok(())
     }
 }
 
-fn cells(pauses: &[Pause]) -> String {
-    let longest = spread(pauses.iter().map(|pause| pause.longest).collect());
-    let promoted = spread(pauses.iter().filter_map(|pause| pause.after_promotion).collect());
-    format!("{} | {longest} | {promoted}", pauses.len())
-}
-
 fn spread(mut times: Vec<Duration>) -> String {
     times.sort();
-    let Some(longest) = times.last() else { return "-".into() };
-    format!("{:.2} / {:.2}", times[times.len() / 2].as_secs_f64(), longest.as_secs_f64())
+    let [median, longest] = [times.len() / 2, times.len() - 1].map(|at| times[at].as_secs_f64());
+    format!("{median:.1}/{longest:.1}")
 }

@@ -2,10 +2,8 @@
 
 use crate::check::{Rule, Violation};
 use crate::deployment::Deployment;
-use crate::faults::Fault;
 use crate::history::{History, Outage};
-use crate::plan::{Plan, Subject};
-use crate::probe::Pause;
+use crate::plan::Plan;
 use crate::tally::Tally;
 use dlock_harness::{Flavor, project_root};
 use std::collections::BTreeSet;
@@ -15,38 +13,39 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-const VIOLATIONS_SHOWN: usize = 3;
+/// For each rule.
+const VIOLATIONS_SHOWN: usize = 2;
 
 pub struct Report {
-    pub(crate) plan: Plan,
+    pub plan: Plan,
     pub(crate) server: Flavor,
-    pub(crate) took: Duration,
+    pub took: Duration,
+    /// Why the run ended early, through no fault of the module.
+    pub retired: Option<&'static str>,
     pub tally: Tally,
     pub(crate) outages: Vec<Outage>,
-    pub(crate) pauses: Vec<(Fault, Pause)>,
     pub(crate) violations: Vec<Violation>,
     /// Crashes, and reasons why the run proves nothing.
     pub(crate) mishaps: Vec<String>,
 }
 
 impl Report {
-    /// A control passes when the checker has caught two holders at once.
+    /// A control passes when the checker has caught what it should.
     pub fn passed(&self) -> bool {
         self.mishaps.is_empty()
-            && match self.plan.subject {
-                Subject::Dlock => self.violations.is_empty(),
-                Subject::Yardstick => true,
-                _ => self.count(Rule::Overlap) > 0,
+            && match self.plan.control {
+                Some((_, rules)) => rules.iter().all(|&rule| self.count(rule) > 0),
+                None => self.violations.is_empty(),
             }
     }
 
-    pub(crate) fn count(&self, rule: Rule) -> usize {
+    fn count(&self, rule: Rule) -> usize {
         self.violations.iter().filter(|violation| violation.rule == rule).count()
     }
 
     fn evidence_dir(&self) -> PathBuf {
-        let Plan { subject, topology, seed, .. } = self.plan;
-        project_root().join("target/faults").join(format!("{subject:?}-{topology:?}-{seed}"))
+        let Plan { topology, seed, .. } = self.plan;
+        project_root().join("target/faults").join(format!("{topology:?}-{seed}"))
     }
 
     pub(crate) fn save_evidence(&self, history: &History, on: &dyn Deployment) -> io::Result<()> {
@@ -68,8 +67,7 @@ impl Report {
 
     fn show(&self, violation: &Violation, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "  {:?}:", violation.rule)?;
-        let time = violation.ops.iter().map(|op| op.answered).max().unwrap_or_default();
-        if let Some(outage) = self.outages.iter().rfind(|outage| outage.start <= time) {
+        if let Some(outage) = self.outages.iter().rfind(|outage| outage.start <= violation.at) {
             writeln!(out, "    {outage}")?;
         }
         violation.ops.iter().try_for_each(|op| writeln!(out, "    {op}"))
@@ -78,12 +76,13 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { plan: Plan { subject, topology, seed, .. }, server, took, tally, .. } = self;
+        let Self { plan: Plan { topology, seed, .. }, server, took, tally, .. } = self;
         let verdict = if self.passed() { "ok" } else { "FAILED" };
-        let role = if Subject::CONTROLS.contains(subject) { "control " } else { "" };
-        write!(out, "{verdict}: {role}{subject:?} on {topology:?}, {server:?}, seed {seed}: ")?;
-        write!(out, "{took:.0?}, {tally}, ")?;
-        writeln!(out, "{} violations", self.violations.len())?;
+        let role = if self.plan.control.is_some() { "control on " } else { "" };
+        let settings = [&["loadmodule"], &self.plan.settings()[..]].concat().join(", ");
+        write!(out, "{verdict}: {role}{topology:?}, {server:?}, {settings}, seed {seed}: ")?;
+        writeln!(out, "{took:.0?}, {tally}")?;
+        self.retired.iter().try_for_each(|reason| writeln!(out, "  retired: {reason}"))?;
         for rule in self.violations.iter().map(|found| found.rule).collect::<BTreeSet<_>>() {
             writeln!(out, "  {} of {rule:?}", self.count(rule))?;
         }
@@ -91,10 +90,9 @@ impl fmt::Display for Report {
             return Ok(());
         }
         self.mishaps.iter().try_for_each(|mishap| writeln!(out, "  {mishap}"))?;
-        self.violations
-            .iter()
-            .take(VIOLATIONS_SHOWN)
-            .try_for_each(|found| self.show(found, out))?;
+        let rules = self.violations.chunk_by(|one, other| one.rule == other.rule);
+        let mut shown = rules.flat_map(|found| found.iter().take(VIOLATIONS_SHOWN));
+        shown.try_for_each(|found| self.show(found, out))?;
         writeln!(out, "  The history and the logs are in {}", self.evidence_dir().display())
     }
 }

@@ -1,73 +1,54 @@
 //! One run: servers, clients, faults, verdict.
 
-use crate::check::{Rule, check};
-use crate::deployment::Topology;
+use crate::check::check;
+use crate::deployment::NeedsOperator;
 use crate::faults::Injector;
 use crate::history::History;
-use crate::limits::{CONFIRM_TIMEOUT, GRACE, LONG_LEASE, SHORT_LEASE};
 use crate::network::Network;
-use crate::plan::{Plan, Subject};
+use crate::plan::Plan;
 use crate::report::Report;
 use crate::tally::Tally;
-use crate::workload::{Style, Workload};
-use dlock_harness::{Flavor, Server};
+use crate::workload::Workload;
+use dlock_harness::Server;
 use fastrand::Rng;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
-use std::time::{Duration, Instant};
-
-/// A control that has shown no overlap after this many runs has failed.
-const CONTROL_ATTEMPTS: u64 = 10;
+use std::time::Instant;
 
 impl Plan {
-    pub fn run_until_caught(&self) -> Report {
-        let mut report = self.run();
-        for attempt in 1..CONTROL_ATTEMPTS {
-            if report.count(Rule::Overlap) == 0 && report.mishaps.is_empty() {
-                report = Self { seed: self.seed.wrapping_add(attempt), ..self.clone() }.run();
-            }
-        }
-        report
-    }
-
-    pub fn run(&self) -> Report {
+    /// If `verbose`, it prints each fault when it is over.
+    pub fn run(&self, verbose: bool) -> Report {
         // A thread of its own, since it does not come back from a namespace.
         let isolated = || {
             let cuts = self.faults.iter().any(|fault| fault.is_partition());
-            self.run_in(cuts.then(|| Network::enter().expect("a network namespace")).as_ref())
+            let network = cuts.then(|| Network::enter().expect("a network namespace"));
+            self.run_in(network.as_ref(), verbose)
         };
         let result = thread::scope(|scope| scope.spawn(isolated).join());
         result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
-    fn run_in(&self, network: Option<&Network>) -> Report {
+    fn run_in(&self, network: Option<&Network>, verbose: bool) -> Report {
         let started = Instant::now();
         let mut rng = Rng::with_seed(self.seed);
-        let host = Server::builder().binary(&self.server);
+        let host = Server::builder().binary(&self.server).bare();
         let host = if network.is_some() { host.own_source() } else { host };
-        let mut deployment = self.topology.start(host, self.module_settings());
+        let mut deployment = self.topology.start(host, &self.settings());
         let server = deployment.servers()[0].flavor();
-        let style = Style {
-            protocol: self.subject.protocol(),
-            pace: self.pace,
-            long_leases: self.topology.is_confirmed() && self.subject != Subject::Yardstick,
-            // Valkey cannot hold a reply back on such a connection.
-            queues_while_subscribed: !(self.topology.is_confirmed()
-                && matches!(server, Flavor::Valkey(..))),
-            takes_sides: network.is_some(),
-        };
-        let workload = Workload::start(style, &deployment.directory(), &mut rng);
+        let workload = Workload::start(self, deployment.directory(), network.is_some(), &mut rng);
 
-        let mut mishaps = Vec::new();
-        let mut injector = Injector::new(&mut *deployment, &workload, network, rng.fork());
-        // The harness panics when it gives up waiting, and the history up to then is the evidence.
-        let injection = AssertUnwindSafe(|| self.inject_rounds(&mut injector, rng));
-        if let Err(panic) = catch_unwind(injection) {
-            let cause = panic.downcast_ref::<String>().map_or("a panic", String::as_str);
-            let fault = injector.latest.map_or("the start".into(), |fault| fault.to_string());
-            mishaps.push(format!("stuck at {:.1?}, after {fault}: {cause}", workload.now()));
+        let (mut mishaps, mut retired) = (Vec::new(), None);
+        let mut injector = Injector::new(self, &mut *deployment, &workload, network, rng.fork());
+        // A wait that gives up panics, and the history up to then is the evidence.
+        match catch_unwind(AssertUnwindSafe(|| self.inject_rounds(&mut injector, rng, verbose))) {
+            Ok(result) => retired = result.err().map(|NeedsOperator(reason)| reason),
+            Err(panic) => {
+                let cause = panic.downcast_ref::<String>().map_or("a panic", String::as_str);
+                let fault = injector.outages.last().map(ToString::to_string).unwrap_or_default();
+                mishaps.push(format!("stuck at {:.1?}: {cause}\n    {fault}", workload.now()));
+            }
         }
-        let Injector { outages, pauses, .. } = injector;
+        let outages = injector.outages;
         // Also ends the waits of the clients.
         network.inspect(|network| network.heal());
         workload.wind_down();
@@ -76,14 +57,11 @@ impl Plan {
 
         let crashed = deployment.servers().iter().filter(|server| server.crash_report().is_some());
         mishaps.extend(crashed.map(|server| format!("the server on {} crashed", server.port())));
-        let tally = Tally::of(&history, &pauses);
-        if self.subject == Subject::Dlock && mishaps.is_empty() {
-            mishaps.extend(tally.gaps().iter().map(|gap| format!("too few {gap}")));
-        }
-        let (plan, violations, took) = (self.clone(), check(&history), started.elapsed());
-        let outages = history.outages.clone();
-        let report = Report { plan, server, took, tally, outages, pauses, violations, mishaps };
-        if !report.passed() {
+        let (plan, violations) = (self.clone(), check(&history));
+        let tally = Tally::of(&history, violations.len());
+        let (took, outages) = (started.elapsed(), history.outages.clone());
+        let report = Report { plan, server, took, retired, tally, outages, violations, mishaps };
+        if !report.passed() || retired.is_some() {
             report.save_evidence(&history, &*deployment).expect("saving the history and the logs");
         }
         // Dropping a server that crashed panics with its log, and the report has that covered.
@@ -91,42 +69,29 @@ impl Plan {
         report
     }
 
-    /// `None` if the servers run without the module.
-    fn module_settings(&self) -> Option<Vec<String>> {
-        let confirms = self.topology.is_confirmed() && self.subject == Subject::Dlock;
-        // Nothing is saved, so a primary that restarts has to wait out the longest lease.
-        let (failover, restart) = match self.subject {
-            Subject::SetNx | Subject::Yardstick => return None,
-            _ if self.topology == Topology::Standalone => return Some(Vec::new()),
-            Subject::NoGrace => (Duration::ZERO, Duration::ZERO),
-            _ if self.topology.is_confirmed() => (GRACE, LONG_LEASE + SHORT_LEASE),
-            _ => (GRACE, GRACE),
-        };
-        let mut lines = vec![
-            format!("dlock.failover-grace-ms {}", failover.as_millis()),
-            format!("dlock.restart-grace-ms {}", restart.as_millis()),
-        ];
-        if confirms {
-            lines.push("dlock.confirm-replicas 1".into());
-            lines.push(format!("dlock.confirm-timeout-ms {}", CONFIRM_TIMEOUT.as_millis()));
-        }
-        Some(lines)
-    }
-
     /// The order has a generator of its own, since what a fault draws depends on timing.
-    fn inject_rounds(&self, injector: &mut Injector, mut order: Rng) {
-        let workload = injector.workload;
+    fn inject_rounds(
+        &self,
+        injector: &mut Injector,
+        mut order: Rng,
+        verbose: bool,
+    ) -> Result<(), NeedsOperator> {
         let mut round = self.faults.clone();
-        round.retain(|fault| fault.applies_to(self.topology, injector.deployment));
-        round.retain(|fault| self.subject != Subject::Yardstick || fault.strikes_a_shard());
-        workload.await_grants();
-        while !round.is_empty() {
+        round.retain(|fault| fault.applies_to(self.topology));
+        let mut shards = injector.await_recovery()?;
+        loop {
             order.shuffle(&mut round);
             for &fault in &round {
-                if injector.outages.len() >= round.len() && workload.now() >= self.duration {
-                    return;
+                if self.duration.is_some_and(|duration| injector.workload.now() >= duration) {
+                    return Ok(());
                 }
-                injector.inject(fault);
+                shards = injector.inject(fault, &shards)?;
+                if let Some(outage) = injector.outages.last().filter(|_| verbose) {
+                    println!("{:?}, seed {}: {outage}", self.topology, self.seed);
+                }
+            }
+            if self.duration.is_none() || round.is_empty() {
+                return Ok(());
             }
         }
     }

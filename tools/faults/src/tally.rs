@@ -1,14 +1,13 @@
 //! How much happened in a run. A history in which little did proves nothing.
 
-use crate::faults::Fault;
 use crate::history::{Call, History, Mode, Op, Outcome, Place, Waiting};
-use crate::limits::GRACE;
-use crate::probe::Pause;
+use crate::limits::ORDINARY_LEASE;
 use std::collections::BTreeMap;
 use std::fmt;
 
 /// What a sound run must have seen at least once.
-const ESSENTIAL: [&str; 20] = [
+const ESSENTIAL: [&str; 21] = [
+    "grants of long leases",
     "grants, exclusive",
     "grants, shared",
     "grants, semaphore",
@@ -36,32 +35,31 @@ const LEAST_OPERATIONS_PER_FAULT: usize = 100;
 #[derive(Default)]
 pub struct Tally {
     pub faults: usize,
-    /// Faults in which a replica was seen to become a primary.
+    /// Faults after which the shard had another primary.
     pub failovers: usize,
     pub partitions: usize,
     /// Lock commands that got a verdict. Redirections, lost replies, the counter and the Rust
     /// client are left out.
     pub operations: usize,
-    pub details: BTreeMap<String, usize>,
+    pub violations: usize,
+    pub details: BTreeMap<&'static str, usize>,
 }
 
 impl Tally {
-    pub(crate) fn of(history: &History, pauses: &[(Fault, Pause)]) -> Self {
-        let mut labels = BTreeMap::<_, usize>::new();
+    pub(crate) fn of(history: &History, violations: usize) -> Self {
+        let mut details = BTreeMap::new();
         for label in history.ops.iter().flat_map(labels_of) {
-            *labels.entry(label).or_default() += 1;
+            *details.entry(label).or_default() += 1;
         }
-        let labels = labels.into_iter().map(|(label, count)| (label.to_owned(), count));
-        let mut details: BTreeMap<_, _> = labels.collect();
-        for outage in &history.outages {
-            *details.entry(format!("fault {}", outage.name)).or_default() += 1;
-        }
-        let has_verdict = |op: &&Op| !matches!(op.outcome, Outcome::Retry(_) | Outcome::NoAnswer);
         let commands = history.ops.iter().filter(|op| matches!(op.place, Place::Server(_)));
-        let operations = commands.filter(has_verdict).count();
-        let failovers = pauses.iter().filter(|(_, pause)| pause.after_promotion.is_some()).count();
-        let partitions = pauses.iter().filter(|(fault, _)| fault.is_partition()).count();
-        Self { faults: history.outages.len(), failovers, partitions, operations, details }
+        Self {
+            faults: history.outages.len(),
+            failovers: history.outages.iter().filter(|it| it.failed_over).count(),
+            partitions: history.outages.iter().filter(|it| it.fault.is_partition()).count(),
+            operations: commands.filter(|op| op.outcome.is_verdict()).count(),
+            violations,
+            details,
+        }
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -69,8 +67,9 @@ impl Tally {
         self.failovers += other.failovers;
         self.partitions += other.partitions;
         self.operations += other.operations;
+        self.violations += other.violations;
         for (label, count) in &other.details {
-            *self.details.entry(label.clone()).or_default() += count;
+            *self.details.entry(label).or_default() += count;
         }
     }
 
@@ -90,9 +89,9 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { faults, failovers, partitions, operations, .. } = self;
+        let Self { faults, failovers, partitions, operations, violations, .. } = self;
         write!(out, "{faults} faults ({failovers} failovers, {partitions} partitions), ")?;
-        write!(out, "{operations} operations")
+        write!(out, "{operations} operations, {violations} violations")
     }
 }
 
@@ -113,7 +112,7 @@ fn labels_of(op: &Op) -> Vec<&'static str> {
             };
             let others = [
                 (request.autorenew.is_some(), "grants with AUTORENEW"),
-                (request.lease > GRACE, "grants for longer than the grace"),
+                (request.lease > ORDINARY_LEASE, "grants of long leases"),
                 (request.spans_locks, "grants of several locks"),
                 (request.weight > 1, "grants with WEIGHT"),
                 (request.minimum.is_some(), "grants with MINHOLD"),
@@ -146,12 +145,12 @@ mod tests {
 
     #[test]
     fn a_run_counts_only_with_faults_enough_operations_and_every_kind_of_call() {
-        let details = ESSENTIAL.iter().map(|label| (label.to_string(), 1)).collect();
+        let details = ESSENTIAL.iter().map(|label| (*label, 1)).collect();
         let mut tally = Tally { faults: 2, operations: 200, details, ..Tally::default() };
         assert_eq!(tally.gaps(), [""; 0]);
         tally.operations -= 1;
         tally.details.remove("grants by QUEUE");
         assert_eq!(tally.gaps(), ["grants by QUEUE", "operations"]);
-        assert!(Tally::of(&History::default(), &[]).gaps().contains(&"faults"));
+        assert!(Tally::of(&History::default(), 0).gaps().contains(&"faults"));
     }
 }

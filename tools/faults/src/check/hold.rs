@@ -1,6 +1,7 @@
 //! Works out from an owner's operations for how long it could assume that it held the lock.
 
 use crate::history::{Call, Mode, Moment, Op, Outcome, Request};
+use crate::limits::ORDINARY_LEASE;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ pub struct Hold<'a> {
     pub ops: Vec<&'a Op>,
     pub mode: Mode,
     pub weight: usize,
-    pub token: Option<u64>,
+    pub token: u64,
     /// The grant cannot have been made before this.
     pub asked: Moment,
     /// When the client learnt of the grant.
@@ -17,6 +18,8 @@ pub struct Hold<'a> {
     /// The latest end that a reply promised. A later `NOTHELD` does not take it back, since the
     /// client need not have asked.
     pub promised: Moment,
+    /// The same among the promises of a long lease, which no fault may undo.
+    pub promised_as_long: Moment,
     /// `promised`, or when the final release was first sent if that is sooner.
     pub end: Moment,
     /// `end`, or later if its minimum time keeps its room taken.
@@ -47,15 +50,19 @@ impl<'a> Hold<'a> {
         })?;
         let asked = ops[0].sent;
         let cap = request.autorenew.map_or(Moment::MAX, |cap| asked + cap);
-        let promises = ops.iter().filter_map(|op| match (op.call, &op.outcome) {
-            (Call::Acquire(_), Outcome::Granted(_)) => Some(cap.min(op.sent + request.lease)),
-            (Call::Reenter { lease }, Outcome::Number(_)) => Some(cap.min(op.sent + lease)),
-            (Call::Renew { .. } | Call::Check | Call::Downgrade, Outcome::Number(left)) => {
-                Some(op.sent + Duration::from_millis(*left))
-            }
-            _ => None,
+        let promises = ops.iter().filter_map(|op| {
+            let end = match (op.call, &op.outcome) {
+                (Call::Acquire(_), Outcome::Granted(_)) => cap.min(op.sent + request.lease),
+                (Call::Reenter { lease }, Outcome::Number(_)) => cap.min(op.sent + lease),
+                (Call::Renew { .. } | Call::Check | Call::Downgrade, Outcome::Number(left)) => {
+                    op.sent + Duration::from_millis(*left)
+                }
+                _ => return None,
+            };
+            Some((end, end > op.sent + ORDINARY_LEASE))
         });
-        let promised = promises.max()?;
+        let (promised, _) = promises.clone().max()?;
+        let (promised_as_long, _) = promises.filter(|&(_, long)| long).max().unwrap_or_default();
         let release = ops.iter().find(|op| op.call == Call::Release { depth: 0 });
         let end = release.map_or(promised, |release| promised.min(release.sent));
         let frees_at = request.minimum.map_or(end, |minimum| end.max(asked + minimum));
@@ -69,6 +76,7 @@ impl<'a> Hold<'a> {
             asked,
             start,
             promised,
+            promised_as_long,
             end,
             frees_at,
             downgraded_at,

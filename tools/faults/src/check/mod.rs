@@ -7,7 +7,7 @@ mod service;
 mod tests;
 mod tokens;
 
-use crate::history::{History, Op};
+use crate::history::{History, Moment, Op};
 use hold::Hold;
 use std::collections::BTreeMap;
 
@@ -23,10 +23,10 @@ pub enum Rule {
     LostWrite,
     /// The counter refused a client that could assume that it held the lock.
     HolderFenced,
-    /// A server denied a hold before its time, with no fault that may lose holds.
+    /// A server denied a hold before its time, and it was long or no fault may have lost it.
     EndedEarly,
-    /// A waiter got no answer from healthy servers.
-    Stranded,
+    /// A primary granted nothing for longer than the fault allows, or more than once.
+    Pause,
     /// A reply that the command must not give.
     BadReply,
 }
@@ -34,6 +34,7 @@ pub enum Rule {
 #[derive(Debug)]
 pub struct Violation {
     pub rule: Rule,
+    pub at: Moment,
     pub ops: Vec<Op>,
 }
 
@@ -41,7 +42,7 @@ impl Violation {
     fn new<'a>(rule: Rule, ops: impl IntoIterator<Item = &'a Op>) -> Self {
         let mut ops: Vec<Op> = ops.into_iter().cloned().collect();
         ops.sort_by_key(|op| op.sent);
-        Self { rule, ops }
+        Self { rule, at: ops.iter().map(|op| op.answered).max().unwrap_or_default(), ops }
     }
 
     fn among(rule: Rule, holds: &[&Hold]) -> Self {
@@ -52,9 +53,9 @@ impl Violation {
 pub fn check(history: &History) -> Vec<Violation> {
     let mut locks = BTreeMap::<_, Vec<&Op>>::new();
     for op in &history.ops {
-        locks.entry(op.lock).or_default().push(op);
+        locks.entry(&op.lock).or_default().push(op);
     }
-    let mut found = Vec::new();
+    let mut found: Vec<_> = history.outages.iter().filter_map(service::long_pause).collect();
     for ops in locks.values() {
         let holds = Hold::all(ops);
         found.extend(exclusion::conflicts(&holds));
@@ -62,8 +63,8 @@ pub fn check(history: &History) -> Vec<Violation> {
         found.extend(tokens::lost_writes(ops));
         found.extend(holds.iter().filter_map(tokens::holder_fenced));
         found.extend(holds.iter().filter_map(|hold| service::ended_early(hold, &history.outages)));
-        found.extend(ops.iter().filter_map(|op| service::stranded(op, &history.outages)));
         found.extend(ops.iter().filter_map(|op| service::bad_reply(op)));
     }
+    found.sort_by_key(|violation| (violation.rule, violation.at));
     found
 }

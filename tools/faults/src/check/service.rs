@@ -2,8 +2,11 @@
 
 use super::{Hold, Rule, Violation};
 use crate::history::{Call, Op, Outage, Outcome};
-use crate::limits::STRANDED_AFTER;
+use crate::limits::NO_PAUSE;
 use std::time::Duration;
+
+/// Less is not a second wait, since a lagging replica delays each long lease.
+const WAIT: Duration = NO_PAUSE.saturating_mul(3);
 
 pub fn ended_early(hold: &Hold, outages: &[Outage]) -> Option<Violation> {
     // After the first final release has been sent, a resend may well find nothing.
@@ -12,15 +15,13 @@ pub fn ended_early(hold: &Hold, outages: &[Outage]) -> Option<Violation> {
     let forgotten = outages.iter().any(|outage| {
         outage.forgets_holds && outage.start <= denial.answered && hold.asked <= outage.end
     });
-    (denial.answered < hold.promised && !forgotten)
+    (denial.answered < if forgotten { hold.promised_as_long } else { hold.promised })
         .then(|| Violation::among(Rule::EndedEarly, &[hold]))
 }
 
-pub fn stranded(op: &Op, outages: &[Outage]) -> Option<Violation> {
-    let overlap =
-        |outage: &Outage| op.answered.min(outage.end).saturating_sub(op.sent.max(outage.start));
-    let excused: Duration = outages.iter().map(overlap).sum();
-    (op.answered - op.sent > excused + STRANDED_AFTER).then(|| Violation::new(Rule::Stranded, [op]))
+pub fn long_pause(outage: &Outage) -> Option<Violation> {
+    let exceeds = outage.pauses?.iter().any(|it| it.longest > it.limit || it.second > WAIT);
+    exceeds.then(|| Violation { rule: Rule::Pause, at: outage.start, ops: Vec::new() })
 }
 
 pub fn bad_reply(op: &Op) -> Option<Violation> {

@@ -1,9 +1,10 @@
 //! Small histories on both sides of each rule. Times are in milliseconds, and leases are 100.
 
 use super::{Rule, check};
-use crate::history::{Call, History, Mode, Op, Outage, Outcome, Place, Request, Waiting};
+use crate::faults::Fault;
+use crate::history::{Call, History, Mode, Op, Outage, Outcome, Pause, Place, Request, Waiting};
 use Mode::{Exclusive, Semaphore, Shared};
-use Outcome::{Busy, Fenced, Granted, NoAnswer, NotHeld, Number, Retry, Unexpected};
+use Outcome::{Fenced, Granted, NoAnswer, NotHeld, Number, Retry, Unexpected};
 use std::time::Duration;
 
 const LEASE: Duration = ms(100);
@@ -18,7 +19,7 @@ const fn ms(count: u64) -> Duration {
 
 fn op(owner: u64, (sent, answered): (u64, u64), call: Call, outcome: Outcome) -> Op {
     Op {
-        lock: "a",
+        lock: "a".into(),
         owner,
         place: Place::Counter,
         sent: ms(sent),
@@ -38,11 +39,11 @@ fn acquire(mode: Mode) -> Call {
 
 /// The owner's number is also its token.
 fn grant(owner: u64, times: (u64, u64), mode: Mode) -> Op {
-    op(owner, times, acquire(mode), Granted(Some(owner)))
+    op(owner, times, acquire(mode), Granted(owner))
 }
 
 fn outage(start: u64, end: u64, forgets_holds: bool) -> Outage {
-    Outage { name: "test".into(), start: ms(start), end: ms(end), forgets_holds }
+    Outage { end: ms(end), forgets_holds, ..Outage::begun(Fault::Crash, ms(start)) }
 }
 
 fn broken_during(outages: &[Outage], ops: &[Op]) -> Vec<Rule> {
@@ -94,7 +95,7 @@ fn only_the_final_release_ends_a_hold_and_does_so_when_first_sent() {
 #[test]
 fn maxhold_caps_a_resend_from_the_first_attempt_that_may_have_run() {
     let capped = Call::Acquire(Request { autorenew: Some(ms(120)), ..request(Exclusive) });
-    let resend = |first| [op(1, (0, 1), capped, first), op(1, (50, 51), capped, Granted(Some(1)))];
+    let resend = |first| [op(1, (0, 1), capped, first), op(1, (50, 51), capped, Granted(1))];
     assert_held_until(120, &resend(NoAnswer));
     assert_held_until(150, &resend(Retry("GRACE")));
 }
@@ -121,7 +122,7 @@ fn readers_exclude_writers_only() {
 
 #[test]
 fn locks_are_judged_apart() {
-    let other = Op { lock: "b", ..grant(1, (5, 6), Exclusive) };
+    let other = Op { lock: "b".into(), ..grant(1, (5, 6), Exclusive) };
     assert_eq!(broken(&[grant(2, (0, 1), Exclusive), other]), NONE);
 }
 
@@ -154,7 +155,7 @@ fn a_waiter_gets_a_higher_token_than_the_rival_before_it() {
 
 #[test]
 fn tokens_are_distinct_and_in_range() {
-    let twin = op(2, (0, 1), acquire(Shared), Granted(Some(1)));
+    let twin = op(2, (0, 1), acquire(Shared), Granted(1));
     assert_eq!(broken(&[grant(1, (0, 1), Shared), twin]), [Rule::TokenOrder]);
     assert_eq!(broken(&[grant(0, (0, 1), Shared)]), [Rule::TokenOrder]);
     assert_eq!(broken(&[grant(1 << 53, (0, 1), Shared)]), [Rule::TokenOrder]);
@@ -198,11 +199,30 @@ fn a_release_may_find_nothing_only_when_resent() {
 }
 
 #[test]
-fn a_waiter_is_stranded_by_time_without_faults() {
-    let wait = [op(1, (1_000, 21_000), acquire(Exclusive), Busy)];
-    assert_eq!(broken(&wait), [Rule::Stranded]);
-    assert_eq!(broken_during(&[outage(0, 5_000, false)], &wait), [Rule::Stranded]);
-    assert_eq!(broken_during(&[outage(0, 6_000, false)], &wait), NONE);
+fn no_fault_may_lose_a_long_hold() {
+    let lost = |lease| {
+        let call = Call::Acquire(Request { lease: ms(lease), ..request(Exclusive) });
+        let ops = [op(1, (0, 1), call, Granted(1)), op(1, (50, 51), RELEASE, NotHeld)];
+        broken_during(&[outage(10, 20, true)], &ops)
+    };
+    assert_eq!(lost(30_000), NONE);
+    assert_eq!(lost(30_001), [Rule::EndedEarly]);
+}
+
+#[test]
+fn each_kind_of_lease_may_pause_once_and_up_to_its_limit() {
+    let pause = |longest, second| Pause {
+        outage: ms(60_000),
+        longest: ms(longest),
+        second: ms(second),
+        limit: ms(10_000),
+    };
+    let with =
+        |pauses| broken_during(&[Outage { pauses: Some(pauses), ..outage(0, 9, true) }], &[]);
+    assert_eq!(with([pause(10_000, 3_000); 2]), NONE);
+    assert_eq!(with([pause(10_001, 0), pause(0, 0)]), [Rule::Pause]);
+    assert_eq!(with([pause(0, 0), pause(10_001, 0)]), [Rule::Pause]);
+    assert_eq!(with([pause(0, 0), pause(5_000, 5_000)]), [Rule::Pause]);
 }
 
 #[test]
@@ -224,10 +244,7 @@ fn a_violation_carries_the_operations_of_both_holders() {
 #[test]
 fn a_minimum_time_keeps_rivals_out_after_a_release() {
     let call = Call::Acquire(Request { minimum: Some(ms(60)), ..request(Exclusive) });
-    assert_held_until(
-        60,
-        &[op(1, (0, 1), call, Granted(Some(1))), op(1, (5, 6), RELEASE, Number(0))],
-    );
+    assert_held_until(60, &[op(1, (0, 1), call, Granted(1)), op(1, (5, 6), RELEASE, Number(0))]);
 }
 
 #[test]
@@ -244,7 +261,7 @@ fn readers_may_come_from_when_a_downgrade_is_sent() {
 fn a_semaphore_counts_weights() {
     let beside_one = |weight| {
         let heavy = Call::Acquire(Request { weight, ..request(Semaphore(3)) });
-        broken(&[grant(1, (0, 1), Semaphore(3)), op(2, (2, 3), heavy, Granted(Some(2)))])
+        broken(&[grant(1, (0, 1), Semaphore(3)), op(2, (2, 3), heavy, Granted(2))])
     };
     assert_eq!(beside_one(2), NONE);
     assert_eq!(beside_one(3), [Rule::OverLimit]);

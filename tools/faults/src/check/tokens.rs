@@ -5,7 +5,7 @@ use crate::history::{Call, Mode, Op, Outcome};
 use std::cmp::Reverse;
 
 pub fn out_of_order(holds: &[Hold]) -> Vec<Violation> {
-    let mut falling: Vec<_> = holds.iter().filter(|hold| hold.token.is_some()).collect();
+    let mut falling: Vec<_> = holds.iter().collect();
     falling.sort_by_key(|hold| Reverse(hold.token));
     let mut found = Vec::new();
     // Of the holds with a higher token: the nearest, the first granted, the first exclusive one.
@@ -19,7 +19,7 @@ pub fn out_of_order(holds: &[Hold]) -> Vec<Violation> {
             .or(first_rival.filter(|other| hold.was_usable() && other.start < hold.start));
         if let Some(witness) = witness {
             found.push(Violation::among(Rule::TokenOrder, &[witness, hold]));
-        } else if !matches!(hold.token, Some(1..0x20_0000_0000_0000)) {
+        } else if !(1..1 << 53).contains(&hold.token) {
             found.push(Violation::among(Rule::TokenOrder, &[hold]));
         }
         let earlier = |other: Option<_>| other.into_iter().chain([hold]).min_by_key(|h| h.start);

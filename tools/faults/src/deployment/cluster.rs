@@ -1,22 +1,16 @@
 //! Three shards with one or two replicas each.
 
 use super::admin::{Role, ask, order, role};
-use super::{Deployment, Failover, Shard};
-use crate::limits::FAILURE_DETECTION;
-use dlock_harness::{Builder, Cluster, Server, wait_until};
-use std::time::{Duration, Instant};
+use super::{Deployment, Failover, NeedsOperator, Shard};
+use crate::patience::{wait_until, within};
+use dlock_harness::{Cluster, Server};
+use fastrand::Rng;
+use std::time::Duration;
 
-const SHARDS: usize = 3;
+pub const SHARDS: usize = 3;
 
-/// A replica gives up a manual failover after this long.
-const MANUAL_FAILOVER_TIMEOUT: Duration = Duration::from_secs(5);
-
-pub fn start(builder: Builder, replicas: usize) -> Cluster {
-    let builder = builder
-        .config(&format!("cluster-node-timeout {}", FAILURE_DETECTION.as_millis()))
-        .config("cluster-allow-replica-migration no");
-    Cluster::replicated(builder, SHARDS, replicas)
-}
+/// A replica gives up a manual failover after 5 s.
+const MANUAL_FAILOVER_TIMEOUT: Duration = Duration::from_secs(6);
 
 impl Deployment for Cluster {
     fn servers(&self) -> &[Server] {
@@ -30,29 +24,30 @@ impl Deployment for Cluster {
     fn agrees_on(&self, shards: &[Shard]) -> bool {
         let sees_them = |node| {
             let view = order(node, "CLUSTER NODES").text();
-            let leads = |shard: &Shard| {
+            let is_seen = |shard: &Shard| {
                 let address = format!(":{}@", self.nodes[shard.primary].port());
-                view.lines().any(|line| line.contains(&address) && line.contains("master"))
+                let line = view.lines().find(|line| line.contains(&address)).unwrap_or_default();
+                let id = line.split(' ').next().unwrap_or_default();
+                line.contains("master")
+                    && view.matches(&format!("slave {id}")).count() == shard.replicas.len()
             };
-            order(node, "CLUSTER INFO").text().contains("cluster_state:ok")
-                && !view.replace("nofailover", "").contains("fail")
-                && view.matches("slave ").count() == self.nodes.len() - SHARDS
-                && shards.iter().all(leads)
+            !["fail", "disconnected", "-<-"].iter().any(|mark| view.contains(mark))
+                && shards.iter().all(is_seen)
+                && order(node, "CLUSTER INFO").text().contains("cluster_state:ok")
         };
         shards.len() == SHARDS && self.nodes.iter().all(sees_them)
     }
 
-    /// With or without the module, Redis can leave a replica following the demoted primary for good.
-    fn repair(&self, roles: &[Role]) {
+    fn dead_end(&self) -> Option<NeedsOperator> {
+        let roles: Vec<_> = self.nodes.iter().map(role).collect();
         let upstream = |node: usize| {
             self.nodes.iter().position(|other| roles[node] == Role::ReplicaOf(other.port()))
         };
-        for (at, node) in self.nodes.iter().enumerate() {
-            if let Some(primary) = upstream(at).and_then(upstream) {
-                println!("note: the replica on {} followed a replica, and is moved", node.port());
-                ask(node, &format!("CLUSTER REPLICATE {}", self.id(primary)));
-            }
+        if (0..roles.len()).any(|node| upstream(node).and_then(upstream).is_some()) {
+            return Some(NeedsOperator("a replica goes on following a demoted primary"));
         }
+        let imports = self.nodes.iter().any(|it| order(it, "CLUSTER NODES").text().contains("-<-"));
+        imports.then_some(NeedsOperator("a node loaded keys of a moved slot, and has reopened it"))
     }
 
     fn failover(&self) -> Option<&dyn Failover> {
@@ -65,28 +60,18 @@ impl Deployment for Cluster {
 }
 
 impl Failover for Cluster {
-    fn nominate(&self, shard: &Shard) {
-        for &rival in &shard.replicas[1..] {
-            order(&self.nodes[rival], "CONFIG SET cluster-replica-no-failover yes");
-        }
-    }
-
-    fn hand_over(&self, shard: &Shard) {
+    fn hand_over(&self, shard: &Shard, _: &mut Rng) {
         promote(&self.nodes[shard.replicas[0]], "");
     }
 
-    fn force(&self, shard: &Shard, rng: &mut fastrand::Rng) {
+    fn force(&self, shard: &Shard, rng: &mut Rng) {
         promote(&self.nodes[shard.replicas[0]], if rng.bool() { "FORCE" } else { "TAKEOVER" });
     }
 }
 
 fn promote(replica: &Server, manner: &str) {
-    let mut next_order = Instant::now();
     wait_until("the manual failover", || {
-        if Instant::now() >= next_order {
-            ask(replica, &format!("CLUSTER FAILOVER {manner}"));
-            next_order = Instant::now() + MANUAL_FAILOVER_TIMEOUT;
-        }
-        role(replica) == Role::Primary
+        ask(replica, &format!("CLUSTER FAILOVER {manner}"));
+        within(MANUAL_FAILOVER_TIMEOUT, || (role(replica) == Role::Primary).then_some(())).is_some()
     });
 }

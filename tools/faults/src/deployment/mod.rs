@@ -1,49 +1,59 @@
-//! The servers under test, in one of five shapes.
+//! The servers under test, in one of five shapes. Nothing here helps them to recover.
 
 pub mod admin;
 mod cluster;
 mod sentinel;
 mod standalone;
 
-use admin::{Role, offset, role};
-use dlock_harness::{Builder, Cluster, Server, wait_for};
-use std::time::{Duration, Instant};
-
-/// For this long the servers are left to recover by themselves.
-const OPERATOR_DELAY: Duration = Duration::from_secs(10);
+use crate::patience::{PATIENCE, within};
+use admin::{Role, info_int, role};
+use dlock_harness::{Builder, Cluster, Server};
+use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Topology {
-    /// One server that syncs its AOF on every write
+    /// One server
     Standalone,
+    /// A primary, a replica and three Sentinels
+    Sentinel1,
     /// A primary, two replicas and three Sentinels
-    Sentinel,
+    Sentinel2,
     /// Three shards with a replica each
-    Cluster,
-    /// A primary that confirms holds with one of two replicas, and three Sentinels
-    ConfirmedSentinel,
-    /// Three shards that confirm holds with one of two replicas
-    ConfirmedCluster,
+    Cluster1,
+    /// Three shards with two replicas each
+    Cluster2,
 }
 
 impl Topology {
-    pub(crate) fn is_confirmed(self) -> bool {
-        matches!(self, Self::ConfirmedSentinel | Self::ConfirmedCluster)
+    /// Of each primary.
+    pub fn replicas(self) -> usize {
+        match self {
+            Self::Standalone => 0,
+            Self::Sentinel1 | Self::Cluster1 => 1,
+            Self::Sentinel2 | Self::Cluster2 => 2,
+        }
     }
 
-    /// Every process starts from `host`. Without settings, the servers run without the module.
-    pub(crate) fn start(self, host: Builder, settings: Option<Vec<String>>) -> Box<dyn Deployment> {
-        let builder = host.clone().clock_shift_ms(0);
-        let builder = match settings {
-            Some(lines) => lines.iter().fold(builder, |builder, line| builder.config(line)),
-            None => builder.without_module(),
-        };
-        match self {
-            Self::Standalone => Box::new(standalone::start(builder)),
-            Self::Sentinel => Box::new(sentinel::Watched::strictly(builder, host)),
-            Self::Cluster => Box::new(cluster::start(builder, 1)),
-            Self::ConfirmedSentinel => Box::new(sentinel::Watched::loosely(builder, host)),
-            Self::ConfirmedCluster => Box::new(cluster::start(builder, 2)),
+    pub(crate) fn is_cluster(self) -> bool {
+        matches!(self, Self::Cluster1 | Self::Cluster2)
+    }
+
+    /// How far ahead the wall clocks start, and how far from there they may step. jemalloc spins
+    /// on a clock that is behind the kernel's, and a larger step would break all of Redis's links.
+    pub(crate) fn clock_shift_ms(self) -> i64 {
+        if self == Self::Standalone { 3_600_000 } else { 20_000 }
+    }
+
+    /// Every process starts from `host`.
+    pub(crate) fn start(self, host: Builder, settings: &[&str]) -> Box<dyn Deployment> {
+        let builder = host.clone().clock_shift_ms(self.clock_shift_ms());
+        let builder = settings.iter().fold(builder, |builder, line| builder.config(line));
+        match self.replicas() {
+            0 => Box::new(builder.start()),
+            replicas if self.is_cluster() => {
+                Box::new(Cluster::replicated(builder, cluster::SHARDS, replicas))
+            }
+            replicas => Box::new(sentinel::Watched::start(builder, host, replicas)),
         }
     }
 }
@@ -65,10 +75,14 @@ pub struct Shard {
 impl Shard {
     /// After a partition a link looks fine while TCP still waits to send again.
     fn streams(&self, servers: &[Server]) -> bool {
-        let written = offset(&servers[self.primary]);
-        self.replicas.iter().all(|&replica| offset(&servers[replica]) >= written)
+        let offset = |server: usize| info_int(&servers[server], "master_repl_offset");
+        let written = offset(self.primary);
+        self.replicas.iter().all(|&replica| offset(replica) >= written)
     }
 }
+
+/// A state that Redis never leaves by itself, with or without the module.
+pub struct NeedsOperator(pub &'static str);
 
 pub trait Deployment {
     /// The servers that hold data.
@@ -95,41 +109,44 @@ pub trait Deployment {
         None
     }
 
-    /// Does what an operator must do, where the servers would never recover.
-    fn repair(&self, _: &[Role]) {}
+    /// Says why the servers will stay as they are, after they have had time to recover.
+    fn dead_end(&self) -> Option<NeedsOperator> {
+        None
+    }
 
     /// Waits until every server is up and every replica in sync.
-    fn await_health(&self) -> Vec<Shard> {
-        let (servers, start) = (self.servers(), Instant::now());
-        wait_for("the servers to recover", || {
-            // Each look opens connections to every server.
-            std::thread::sleep(Duration::from_millis(100));
-            let roles: Vec<_> = servers.iter().map(role).collect();
-            if start.elapsed() > OPERATOR_DELAY {
-                self.repair(&roles);
+    fn await_health(&self) -> Result<Vec<Shard>, NeedsOperator> {
+        // Sentinel takes three minutes to move a replica that was cut off with the old primary.
+        for _ in 0..6 {
+            if let Some(shards) = within(PATIENCE / 3, || self.shards_if_healthy()) {
+                return Ok(shards);
             }
-            let having =
-                |role| (0..roles.len()).filter(|&at| roles[at] == role).collect::<Vec<_>>();
-            let shard = |primary: usize| {
-                let replicas = having(Role::ReplicaOf(servers[primary].port()));
-                Shard { primary, replicas }
-            };
-            let shards: Vec<_> = having(Role::Primary).into_iter().map(shard).collect();
-            let members: usize = shards.iter().map(|shard| 1 + shard.replicas.len()).sum();
-            let whole = members == servers.len() && self.agrees_on(&shards);
-            (whole && shards.iter().all(|shard| shard.streams(servers))).then_some(shards)
-        })
+            self.dead_end().map_or(Ok(()), Err)?;
+        }
+        let roles: Vec<_> = self.servers().iter().map(|it| (it.port(), role(it))).collect();
+        panic!("gave up waiting for the servers to recover: {roles:?}")
+    }
+
+    fn shards_if_healthy(&self) -> Option<Vec<Shard>> {
+        let servers = self.servers();
+        let roles: Vec<_> = servers.iter().map(role).collect();
+        let having = |role| (0..roles.len()).filter(|&at| roles[at] == role).collect::<Vec<_>>();
+        let shard = |primary: usize| {
+            let replicas = having(Role::ReplicaOf(servers[primary].port()));
+            Shard { primary, replicas }
+        };
+        let shards: Vec<_> = having(Role::Primary).into_iter().map(shard).collect();
+        let linked: usize = shards.iter().map(|shard| 1 + shard.replicas.len()).sum();
+        let whole = linked == servers.len() && self.agrees_on(&shards);
+        (whole && shards.iter().all(|shard| shard.streams(servers))).then_some(shards)
     }
 }
 
-/// Ways to promote a shard's first replica. The two that do so return once it is a primary.
+/// An operator's ways to promote a replica. They return once there is a new primary.
 pub trait Failover {
-    /// Makes it the only candidate.
-    fn nominate(&self, shard: &Shard);
-
-    /// The primary stops writing and lets it catch up first.
-    fn hand_over(&self, shard: &Shard);
+    /// As the manual says: the primary stops writing and lets its first replica catch up.
+    fn hand_over(&self, shard: &Shard, rng: &mut Rng);
 
     /// The primary is not asked.
-    fn force(&self, shard: &Shard, rng: &mut fastrand::Rng);
+    fn force(&self, shard: &Shard, rng: &mut Rng);
 }

@@ -1,55 +1,38 @@
-//! A primary and two replicas under three Sentinels.
+//! A primary and its replicas under three Sentinels.
 
 use super::admin::{Role, ask, order, role};
 use super::{Deployment, Directory, Failover, Shard};
-use crate::limits::FAILURE_DETECTION;
-use dlock_harness::{Builder, Flavor, Reply, Sentinels, Server, wait_until};
+use crate::patience::wait_until;
+use dlock_harness::{Builder, Flavor, Reply, Sentinels, Server};
+use fastrand::Rng;
 
 const SERVICE: &str = Sentinels::SERVICE;
 
 pub struct Watched {
     servers: Vec<Server>,
-    sentinels: Sentinels,
+    sentinels: Vec<Server>,
 }
 
 impl Watched {
-    /// A primary stops writing soon after it has lost its replicas.
-    pub fn strictly(builder: Builder, host: Builder) -> Self {
-        Self::start(
-            builder.config("min-replicas-to-write 1").config("min-replicas-max-lag 2"),
-            host,
-        )
-    }
-
-    /// Nothing stops an old primary until the Sentinels demote it, which is after the grace.
-    pub fn loosely(builder: Builder, host: Builder) -> Self {
-        let watched = Self::start(builder, host);
-        for sentinel in watched.sentinels() {
-            // Sentinel's default. It waits for four of these before it demotes a server.
-            order(sentinel, "SENTINEL DEBUG publish-period 2000");
-        }
-        watched
-    }
-
-    fn start(builder: Builder, host: Builder) -> Self {
+    pub fn start(builder: Builder, host: Builder, replicas: usize) -> Self {
         let mut servers = vec![builder.clone().start()];
-        for _ in 0..2 {
-            servers.push(builder.clone().start_replica_of(servers[0].port()));
-        }
-        let sentinels =
-            Sentinels::watch_with(host, &servers[0], 2, FAILURE_DETECTION.as_millis() as u64);
-        for sentinel in &sentinels.nodes {
-            // A Sentinel that a busy machine stalls would otherwise do nothing for 30 s.
-            order(sentinel, "SENTINEL DEBUG tilt-period 1000");
-        }
-        Self { servers, sentinels }
+        let primary = format!("127.0.0.1 {}", servers[0].port());
+        let replica = builder.config(&format!("replicaof {primary}"));
+        servers.extend((0..replicas).map(|_| replica.clone().start()));
+        // A Sentinel that came sooner would look for replicas again only after 10 s.
+        wait_until("the first sync", || servers.iter().all(|server| role(server) != Role::Adrift));
+        let monitor = format!("sentinel monitor {SERVICE} {primary} 2");
+        let sentinel = host.in_sentinel_mode().config(&monitor);
+        Self { servers, sentinels: (0..3).map(|_| sentinel.clone().start()).collect() }
     }
 
-    /// Whether each Sentinel sees two replicas, and both pass the test.
+    /// Whether each Sentinel sees all the replicas, and they pass the test.
     fn replicas_look(&self, test: impl Fn(&Reply) -> bool) -> bool {
-        self.sentinels.nodes.iter().all(|sentinel| {
+        self.sentinels.iter().all(|sentinel| {
             let replicas = order(sentinel, &format!("SENTINEL REPLICAS {SERVICE}"));
-            replicas.items().iter().filter(|replica| test(replica)).count() == 2
+            // It also remembers each backup tool, as a replica on port 0.
+            let real = replicas.items().iter().filter(|view| *view.field("port") != "0");
+            real.filter(|view| test(view)).count() == self.servers.len() - 1
         })
     }
 
@@ -57,22 +40,13 @@ impl Watched {
         view.field("port").text() == self.servers[server].port().to_string()
     }
 
-    fn order_failover(&self) {
-        order(&self.sentinels.nodes[0], &format!("SENTINEL FAILOVER {SERVICE}"));
+    fn has_new_primary(&self, shard: &Shard) -> bool {
+        shard.replicas.iter().any(|&replica| role(&self.servers[replica]) == Role::Primary)
     }
 
-    fn order_until_promoted(&self, shard: &Shard, manner: &str) {
-        wait_until("the promotion", || {
-            // Refused while one is under way.
-            self.heir_leads(shard) || {
-                ask(&self.sentinels.nodes[0], &format!("SENTINEL FAILOVER {SERVICE} {manner}"));
-                false
-            }
-        });
-    }
-
-    fn heir_leads(&self, shard: &Shard) -> bool {
-        role(&self.servers[shard.replicas[0]]) == Role::Primary
+    fn order_failover(&self, shard: &Shard, manner: &str) {
+        order(&self.sentinels[0], &format!("SENTINEL FAILOVER {SERVICE} {manner}"));
+        wait_until("the promotion", || self.has_new_primary(shard));
     }
 }
 
@@ -86,22 +60,28 @@ impl Deployment for Watched {
     }
 
     fn sentinels(&self) -> &[Server] {
-        &self.sentinels.nodes
+        &self.sentinels
     }
 
     fn directory(&self) -> Directory {
-        Directory::Sentinels(self.sentinels().iter().map(Server::port).collect())
+        Directory::Sentinels(self.sentinels.iter().map(Server::port).collect())
     }
 
     fn agrees_on(&self, shards: &[Shard]) -> bool {
         let [shard] = shards else { return false };
         let names_primary = |sentinel| {
             let view = order(sentinel, &format!("SENTINEL MASTER {SERVICE}"));
-            self.is_about(&view, shard.primary) && *view.field("flags") == "master"
+            let peers = order(sentinel, &format!("SENTINEL SENTINELS {SERVICE}"));
+            self.is_about(&view, shard.primary)
+                && *view.field("flags") == "master"
+                && answers(&view)
+                && peers.items().iter().filter(|peer| answers(peer)).count() == 2
         };
-        self.sentinels().iter().all(names_primary)
+        self.sentinels.iter().all(names_primary)
             && self.replicas_look(|view| {
-                *view.field("flags") == "slave" && *view.field("master-link-status") == "ok"
+                *view.field("flags") == "slave"
+                    && *view.field("master-link-status") == "ok"
+                    && answers(view)
             })
     }
 
@@ -110,29 +90,38 @@ impl Deployment for Watched {
     }
 }
 
+/// The flags show a link that is still silent after a partition only after 30 s.
+fn answers(view: &Reply) -> bool {
+    view.field("last-ok-ping-reply").text().parse().is_ok_and(|ms: u64| ms < 2_000)
+}
+
 impl Failover for Watched {
-    fn nominate(&self, shard: &Shard) {
-        let heir = shard.replicas[0];
-        order(&self.servers[shard.replicas[1]], "CONFIG SET replica-priority 0");
-        wait_until("the Sentinels to see one candidate", || {
+    fn hand_over(&self, shard: &Shard, rng: &mut Rng) {
+        let (primary, heir) = (&self.servers[shard.primary], &self.servers[shard.replicas[0]]);
+        order(heir, "CONFIG SET replica-priority 1");
+        wait_until("the Sentinels to prefer the heir", || {
             self.replicas_look(|view| {
-                self.is_about(view, heir) != (*view.field("slave-priority") == "0")
+                self.is_about(view, shard.replicas[0]) == (*view.field("slave-priority") == "1")
             })
         });
-    }
-
-    fn hand_over(&self, shard: &Shard) {
-        if matches!(self.servers[shard.primary].flavor(), Flavor::Valkey(9.., _)) {
-            return self.order_until_promoted(shard, "COORDINATED");
+        if matches!(primary.flavor(), Flavor::Valkey(9.., _)) && rng.bool() {
+            self.order_failover(shard, "COORDINATED");
+        } else {
+            order(primary, &format!("FAILOVER TO 127.0.0.1 {}", heir.port()));
+            dlock_harness::wait_until("the hand-over", || self.has_new_primary(shard));
+            // The Sentinels do not follow a FAILOVER. This has them promote the same server again.
+            self.order_failover(shard, "");
         }
-        let port = self.servers[shard.replicas[0]].port();
-        order(&self.servers[shard.primary], &format!("FAILOVER TO 127.0.0.1 {port}"));
-        wait_until("the hand-over", || self.heir_leads(shard));
-        // The Sentinels do not follow a FAILOVER. This has them promote the same server again.
-        self.order_failover();
+        wait_until("the Sentinels to name the heir", || {
+            let view = ask(&self.sentinels[0], &format!("SENTINEL MASTER {SERVICE}"));
+            view.is_some_and(|view| self.is_about(&view, shard.replicas[0]))
+        });
+        order(heir, "CONFIG SET replica-priority 100");
+        order(heir, "CONFIG REWRITE");
+        order(primary, "CONFIG REWRITE");
     }
 
-    fn force(&self, shard: &Shard, _: &mut fastrand::Rng) {
-        self.order_until_promoted(shard, "");
+    fn force(&self, shard: &Shard, _: &mut Rng) {
+        self.order_failover(shard, "");
     }
 }

@@ -1,11 +1,7 @@
-//! One server and no grace: its AOF alone has to bring the holds back.
+//! One server.
 
 use super::{Deployment, Shard};
-use dlock_harness::{Builder, Server};
-
-pub fn start(builder: Builder) -> Server {
-    builder.config("appendonly yes").config("appendfsync always").start()
-}
+use dlock_harness::Server;
 
 impl Deployment for Server {
     fn servers(&self) -> &[Server] {

@@ -1,151 +1,156 @@
-//! The faults. Each is undone, and every client has had its lock again, before the next.
+//! The faults. Each is undone, and the group is whole and grants again, before the next.
 
-mod clock;
+mod allowance;
 mod kinds;
-mod memory;
-mod overlap;
 mod partition;
-mod replication;
+mod process;
 mod resharding;
 
 pub use kinds::Fault;
 
-use crate::deployment::admin::order;
-use crate::deployment::{Deployment, Shard};
+use crate::deployment::admin::{Role, info_int, role};
+use crate::deployment::{Deployment, Failover, NeedsOperator, Shard};
 use crate::history::{Moment, Outage};
 use crate::network::Network;
-use crate::probe::{Pause, Probe};
-use crate::workload::{SLOW_MUTEX, Workload};
+use crate::patience::{wait_until, within};
+use crate::plan::Plan;
+use crate::workload::Workload;
+use allowance::Allowance;
 use dlock_harness::Server;
 use fastrand::Rng;
 use std::ops::Range;
 use std::thread::sleep;
 use std::time::Duration;
 
+/// Sentinel promotes after 31 s. After a split vote it takes six minutes, and the fault ends first.
+const PROMOTION_PATIENCE: Duration = Duration::from_secs(70);
+
 pub struct Injector<'a> {
-    pub deployment: &'a mut dyn Deployment,
+    plan: &'a Plan,
+    deployment: &'a mut dyn Deployment,
     pub workload: &'a Workload,
-    pub latest: Option<Fault>,
     pub outages: Vec<Outage>,
-    pub pauses: Vec<(Fault, Pause)>,
     network: Option<&'a Network>,
     rng: Rng,
-    /// How far all wall clocks are ahead between faults.
-    clock_shift_ms: i64,
+    /// The server that this fault has stopped or cut off, and when it was back.
+    back: Option<(u16, Moment)>,
 }
 
 impl<'a> Injector<'a> {
     pub fn new(
+        plan: &'a Plan,
         deployment: &'a mut dyn Deployment,
         workload: &'a Workload,
         network: Option<&'a Network>,
         rng: Rng,
     ) -> Self {
-        let (outages, pauses) = Default::default();
-        Self {
-            deployment,
-            workload,
-            latest: None,
-            outages,
-            pauses,
-            network,
-            rng,
-            clock_shift_ms: 0,
-        }
+        Self { plan, deployment, workload, outages: Vec::new(), network, rng, back: None }
     }
 
-    pub fn inject(&mut self, fault: Fault) {
-        self.latest = Some(fault);
-        let before = self.deployment.await_health();
-        let key = match fault {
-            // Brisk holds are over before anyone reaches the new primary, grace or no grace.
-            Fault::ForcedFailover if !self.workload.style().long_leases => SLOW_MUTEX,
-            _ => self.workload.draw_key(&mut self.rng),
-        };
-        let shard = self.shard_with(key, &before);
-        let probe = fault.strikes_a_shard().then(|| {
-            let style = self.workload.style();
-            Probe::start(style.protocol, style.far_side(), &self.ports_of(&shard), key)
-        });
-        // Until it is over, so that a fault that gets stuck is not blamed on the lock as well.
-        let (name, start) = (fault.to_string(), self.workload.now());
-        self.outages.push(Outage { name, start, end: Moment::MAX, forgets_holds: true });
-        self.strike(fault, &shard, key);
-        let (end, after) = self.await_recovery();
-        let forgets_holds = match fault {
-            Fault::AllkeysEviction | Fault::RepeatedFailover => true,
-            Fault::Restart => self.deployment.failover().is_some(),
-            Fault::PlannedFailover | Fault::ClockAhead => false,
-            // On a busy machine any fault can bring about a failover.
-            _ => before != after,
-        };
+    /// Takes the shards as they are, and returns them as they are afterwards.
+    pub fn inject(&mut self, fault: Fault, before: &[Shard]) -> Result<Vec<Shard>, NeedsOperator> {
+        let key = self.workload.draw_key(&mut self.rng);
+        let shard = self.shard_with(key, before);
+        let others: Vec<_> = before.iter().filter(|it| it.primary != shard.primary).collect();
+        let target = self.rng.choice(others).map(|other| other.primary);
+        let target = target.filter(|_| matches!(fault, Fault::SlotMove | Fault::SlotMoveInGrace));
+        let watched = [shard.primary].into_iter().chain(shard.replicas.clone()).chain(target);
+        let ports: Vec<_> = watched.map(|server| self.server(server).port()).collect();
+        let probe = self.workload.start_probe(key, &ports);
+        self.workload.keep_holding(self.rng.bool());
+        self.linger(500..2_000);
+
+        self.back = None;
+        self.outages.push(Outage::begun(fault, self.workload.now()));
+        self.strike(fault, &shard, key, target);
+        self.workload.keep_holding(false);
+        let after = self.await_recovery()?;
+
+        let leads = |server| after.iter().any(|shard| shard.primary == server);
+        let failed_over = !leads(shard.primary);
+        let Allowance { pauses, forgets_holds } = Allowance::of(fault, failed_over, self.plan);
+        let owner = self.shard_with(key, &after).primary;
+        let owner = self.server(owner).port();
+        let back = self.back.filter(|&(port, _)| port == owner).map(|(_, back)| back);
         let outage = self.outages.last_mut().expect("this fault's outage");
-        (outage.end, outage.forgets_holds) = (end, forgets_holds);
-        self.pauses.extend(probe.map(|probe| (fault, probe.finish())));
+        outage.pauses = Some(probe.finish(owner, back.unwrap_or_default(), pauses));
+        (outage.failed_over, outage.forgets_holds) = (failed_over, forgets_holds);
+        outage.end = self.workload.now();
+        Ok(after)
     }
 
-    /// Returns when the servers were whole again, and their shards. It looks twice, since a
-    /// Sentinel can start a failover just after a partition has healed.
-    fn await_recovery(&self) -> (Moment, Vec<Shard>) {
-        let mut shards = self.deployment.await_health();
+    /// It looks twice, since a Sentinel can start a failover just after a partition has healed.
+    pub fn await_recovery(&self) -> Result<Vec<Shard>, NeedsOperator> {
+        let mut shards = self.deployment.await_health()?;
         loop {
-            let whole = self.workload.now();
             self.workload.await_grants();
-            let latest = self.deployment.await_health();
+            let latest = self.deployment.await_health()?;
             if latest == shards {
-                return (whole, shards);
+                break;
             }
             shards = latest;
         }
+        for shard in shards.iter().filter(|_| self.plan.control.is_none()) {
+            wait_until("every replica to be a member", || {
+                // An older release has no members.
+                let members = info_int(self.server(shard.primary), "dlock_members");
+                members.is_none_or(|members| members == shard.replicas.len() as u64)
+            });
+        }
+        Ok(shards)
     }
 
-    fn strike(&mut self, fault: Fault, shard: &Shard, key: &str) {
+    /// `target` is the primary to which a slot would move.
+    fn strike(&mut self, fault: Fault, shard: &Shard, key: &str, target: Option<usize>) {
+        let (primary, mut rng) = (shard.primary, self.rng.fork());
+        let replica = || shard.replicas[0];
+        let replaced = |this: &mut Self| this.await_replacement(shard);
+        let for_ms = |millis: Range<u64>| |this: &mut Self| this.linger(millis);
         match fault {
-            Fault::FrozenClients => self.workload.freeze_clients(&mut self.rng),
-            Fault::DroppedReplies => {
-                self.workload.drop_replies(true);
-                self.linger(800..1_500);
-                self.workload.drop_replies(false);
+            Fault::CleanRestart => self.stop(primary, for_ms(0..3_000)),
+            Fault::Crash => self.kill(primary, for_ms(0..3_000)),
+            Fault::CrashAndClockStep => self.kill(primary, |this| this.step_clock(primary)),
+            Fault::ClockStep => {
+                self.step_clock(
+                    rng.choice(&shard.replicas).filter(|_| rng.bool()).map_or(primary, |it| *it),
+                );
+                self.linger(2_000..4_000);
             }
-            Fault::FrozenServer => {
-                self.server(shard.primary).freeze();
-                self.linger(200..1_200);
-                self.server(shard.primary).thaw();
+            Fault::BriefFreeze => self.freeze(primary, for_ms(500..12_000)),
+            Fault::BriefPartition => self.cut_off(&[primary], true, for_ms(500..12_000)),
+            Fault::DeadReplica => self.kill(replica(), for_ms(0..15_000)),
+            Fault::FrozenReplica => self.freeze(replica(), for_ms(500..15_000)),
+            Fault::LaggingReplica => self.stutter(replica()),
+            Fault::CutReplica => self.cut_off(&[replica()], false, for_ms(500..12_000)),
+            Fault::JoiningReplica => self.kill(replica(), |this| this.wipe(replica())),
+            Fault::Backup => self.back_up(primary),
+            Fault::SlotMove => self.move_slot(key, primary, target.expect("another shard")),
+            Fault::PlannedFailover => self.failover().hand_over(shard, &mut rng),
+            Fault::ForcedFailover => self.failover().force(shard, &mut rng),
+            Fault::SlotMoveInGrace => {
+                self.failover().force(shard, &mut rng);
+                self.linger(1_000..20_000);
+                self.move_slot(key, replica(), target.expect("another shard"));
             }
-            Fault::ClientPause => {
-                let (time, scope) = (self.rng.u64(200..1_200), self.pick(&["WRITE", "ALL"]));
-                order(self.server(shard.primary), &format!("CLIENT PAUSE {time} {scope}"));
-                sleep(Duration::from_millis(time));
+            Fault::DeadPrimary if rng.bool() => self.kill(primary, replaced),
+            Fault::DeadPrimary => self.stop(primary, replaced),
+            Fault::LostWrites => self.lose_writes(shard),
+            Fault::FrozenPrimary => self.freeze(primary, replaced),
+            Fault::Partition => {
+                let companions = &shard.replicas[..rng.usize(..shard.replicas.len())];
+                self.cut_off(&[&[primary], companions].concat(), true, replaced);
             }
-            Fault::Restart => self.restart(shard.primary),
-            Fault::RestartAfterRewrite => {
-                let preamble = self.pick(&["yes", "no"]);
-                let primary = self.server(shard.primary);
-                order(primary, &format!("CONFIG SET aof-use-rdb-preamble {preamble}"));
-                order(primary, "BGREWRITEAOF");
-                self.linger(0..300);
-                self.restart(shard.primary);
-            }
-            Fault::ClockBack => self.step_clock_back(shard),
-            Fault::ClockAhead => self.step_clocks_ahead(shard),
-            Fault::VolatileEviction => self.evict(shard, key, &memory::VOLATILE),
-            Fault::AllkeysEviction => self.evict(shard, key, &memory::ALLKEYS),
-            Fault::CutReplication => self.cut_replication(shard),
-            Fault::CrashedPrimary => self.crash_primary(shard),
-            Fault::KilledPrimary => self.kill_primary(shard),
-            Fault::FrozenPrimary => self.freeze_primary(shard),
-            Fault::LateWaker => self.wake_primary_late(shard),
-            Fault::ForcedFailover => self.force_failover(shard),
-            Fault::PlannedFailover => self.plan_failover(shard),
-            Fault::RepeatedFailover => self.fail_over_twice(shard, key),
-            Fault::OverlappingFaults => self.fail_over_in_turmoil(shard, key),
-            Fault::BriefPartition => self.cut_briefly(&[shard.primary]),
-            Fault::ReplicaPartition => self.cut_briefly(&shard.replicas[..1]),
-            Fault::Partition => self.partition(shard, 0),
-            Fault::PartitionWithReplica => self.partition(shard, 1),
             Fault::OneWayCut => self.cut_one_way(shard),
-            Fault::ClassicResharding => self.reshard(Self::migrate_in_steps),
-            Fault::AtomicResharding => self.reshard(Self::migrate_atomically),
+            Fault::CutFromManagers => self.cut_from_managers(shard),
+        }
+    }
+
+    /// Returns within the grace of the new primary or, one time in three, after it.
+    fn await_replacement(&mut self, shard: &Shard) {
+        let leads = |&&replica: &&usize| role(self.server(replica)) == Role::Primary;
+        if within(PROMOTION_PATIENCE, || shard.replicas.iter().find(leads)).is_some() {
+            let is_late = self.plan.control.is_none() && self.rng.u8(..3) == 0;
+            self.linger(if is_late { 46_000..50_000 } else { 500..25_000 });
         }
     }
 
@@ -158,26 +163,20 @@ impl<'a> Injector<'a> {
         shard
     }
 
-    fn ports_of(&self, shard: &Shard) -> Vec<u16> {
-        shard.replicas.iter().chain([&shard.primary]).map(|&at| self.server(at).port()).collect()
-    }
-
-    fn restart(&mut self, server: usize) {
-        self.deployment.servers_mut()[server].restart();
-        // Sentinel has servers rewrite their configuration, in the middle of a fault too.
-        self.restore_replication();
-    }
-
     fn server(&self, index: usize) -> &Server {
         &self.deployment.servers()[index]
+    }
+
+    fn failover(&self) -> &dyn Failover {
+        self.deployment.failover().expect("a topology with replicas")
+    }
+
+    fn note_return(&mut self, server: usize) {
+        self.back = Some((self.server(server).port(), self.workload.now()));
     }
 
     /// Lets the clients run into the present state of things.
     fn linger(&mut self, millis: Range<u64>) {
         sleep(Duration::from_millis(self.rng.u64(millis)));
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.rng.usize(..choices.len())]
     }
 }

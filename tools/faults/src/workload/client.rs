@@ -1,21 +1,21 @@
 //! One client: acquire, read, pause, write, release, over and over.
 
 use super::diary::Diary;
-use super::locks::LONG_MUTEX;
-use super::protocol::Protocol;
 use super::router::Router;
 use super::{Common, Seat};
-use crate::history::{Call, Mode, Op, Outcome, Place, Request, Waiting};
-use crate::limits::STRANDED_AFTER;
+use crate::history::{Call, Mode, Outcome, Request, Waiting};
+use crate::limits::ORDINARY_LEASE;
+use crate::patience::PATIENCE;
 use fastrand::Rng;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::Duration;
 
-const MILLISECOND: Duration = Duration::from_millis(1);
-const KEEP: Duration = Duration::from_millis(100);
+const KEEP: Duration = Duration::from_secs(1);
 const RESEND_DELAY: Duration = Duration::from_millis(20);
+/// A holder that stays looks this often whether it may go.
+const LONGEST_STEP: Duration = Duration::from_secs(2);
 
 pub struct Client {
     common: Arc<Common>,
@@ -27,38 +27,35 @@ pub struct Client {
 
 impl Client {
     pub fn new(common: Arc<Common>, seat: Arc<Seat>, router: Router, rng: Rng) -> Self {
-        let diary = Diary::new(common.clone(), seat.clone());
+        let diary = Diary::new(common.clone(), seat.lock.key);
         Self { common, seat, router, rng, diary }
     }
 
-    pub fn run(mut self) -> Vec<Op> {
+    pub fn run(mut self) {
         while !self.common.stopping.load(Relaxed) {
             self.router.follow_sentinels();
             self.diary.begin_turn();
             let request = self.draw_request();
             if let Outcome::Granted(token) = self.acquire(request) {
-                self.diary.granted(token);
+                self.diary.caller.token = token;
+                self.seat.was_granted.store(true, Relaxed);
                 if self.hold(request).is_none() {
                     // As a process that dies would. It also ends AUTORENEW.
                     self.router.hang_up();
                 }
             }
-            sleep(self.common.style.rest(&mut self.rng));
+            self.common.rest(&mut self.rng);
         }
-        self.diary.ops
     }
 
     fn draw_request(&mut self) -> Request {
         let lock = self.seat.lock;
-        let (lease, mode) = lock.draw_terms(&mut self.rng);
-        if self.common.style.protocol == Protocol::SetNx {
-            let (mode, waiting) = (Mode::Exclusive, Waiting::Try);
-            return Request::plain(mode, lease, waiting);
-        }
-        // A short limit runs out at about the time of the grant, and so races with it.
-        let limit = match !lock.habits.always_wait && self.one_in(2) {
-            true => Duration::from_millis(self.rng.u64(1..10)),
-            false => STRANDED_AFTER * 3,
+        let (lease, mode) = lock.draw_terms(self.common.lease, &mut self.rng);
+        let limit = match lock.habits.always_wait {
+            // So a waiter that the server forgets gets the run stuck.
+            true => PATIENCE * 3,
+            // It may run out at about the time of the grant, and so race with it.
+            false => (self.common.pace * 4).mul_f64(self.rng.f64()) + RESEND_DELAY,
         };
         let waiting = match self.rng.u8(u8::from(lock.habits.always_wait)..3) {
             0 => Waiting::Try,
@@ -71,7 +68,7 @@ impl Client {
             Mode::Semaphore(limit) if self.one_in(3) => self.rng.usize(1..=limit),
             _ => 1,
         };
-        let usual_work = Duration::from_micros(lock.habits.work_us.end) + self.common.style.pace;
+        let usual_work = Duration::from_millis(2) + self.common.pace;
         let minimum =
             Duration::from_millis(self.rng.u64(1..=usual_work.min(lease).as_millis() as u64));
         Request {
@@ -89,21 +86,20 @@ impl Client {
         loop {
             let outcome = self.call(Call::Acquire(request));
             let is_stopping = self.common.stopping.load(Relaxed);
-            if outcome != Outcome::Busy || request.keep.is_none() || is_stopping || self.one_in(50)
-            {
+            if outcome != Outcome::Busy || request.keep.is_none() || is_stopping || self.one_in(8) {
                 return outcome;
             }
-            sleep((self.common.style.pace / 2).clamp(MILLISECOND, KEEP / 4));
+            sleep(self.common.pace.clamp(RESEND_DELAY, KEEP / 2));
         }
     }
 
     /// Takes and releases another lock inside the present one. Others do so in the opposite order.
     fn visit(&mut self, key: &'static str, lease: Duration) {
-        let outer = self.diary.caller;
+        let outer = self.diary.caller.clone();
         self.diary.begin_turn();
-        self.diary.caller.key = key;
+        self.diary.caller.key = key.into();
         let wait = Request::plain(Mode::Exclusive, lease, Waiting::Wait(lease / 2));
-        if let Outcome::Granted(Some(token)) =
+        if let Outcome::Granted(token) =
             self.call(Call::Acquire(Request { holding: Some(outer.token), ..wait }))
         {
             self.diary.caller.token = token;
@@ -119,28 +115,27 @@ impl Client {
         if request.waiting != Waiting::Try {
             self.expect(Call::Renew { lease, autorenew: request.autorenew.is_some() })?;
         }
-        let is_one_dlock = self.common.style.protocol == Protocol::Dlock && !request.spans_locks;
-        let nested = is_one_dlock && self.one_in(4);
+        // A failover may undo a partial release, and a long hold would then seem lost.
+        let nested = !request.spans_locks && lease <= ORDINARY_LEASE && self.one_in(4);
         if nested {
             self.expect(Call::Reenter { lease })?;
         }
-        let seen = self.diary.read_counter(mode);
+        let seen = self.diary.read_counter(&self.seat.counter, mode);
         self.work(request)?;
-        if let (true, [key, ..]) = (is_one_dlock, self.seat.lock.draw_neighbours(&mut self.rng)) {
+        if let (false, [key, ..]) =
+            (request.spans_locks, self.seat.lock.draw_neighbours(&mut self.rng))
+        {
             self.visit(key, lease);
         }
-        let ordered = self.seat.must_freeze.load(Relaxed);
-        if ordered || self.one_in(mishap_odds) {
+        if self.one_in(mishap_odds) {
             sleep(request.autorenew.unwrap_or(lease) + Duration::from_millis(100));
-            self.seat.must_freeze.fetch_and(!ordered, Relaxed);
         }
         // The client does not look at its clock. If it overran, only the token can stop it.
-        self.diary.write_counter(seen, mode);
-        let is_long = self.seat.lock.key == LONG_MUTEX;
-        if self.one_in(mishap_odds) || is_long && self.common.must_abandon.swap(false, Relaxed) {
+        self.diary.write_counter(&self.seat.counter, seen, mode);
+        if self.one_in(mishap_odds) {
             return None;
         }
-        if is_one_dlock
+        if !request.spans_locks
             && mode == Mode::Exclusive
             && self.seat.lock.modes.len() > 1
             && self.one_in(3)
@@ -155,15 +150,18 @@ impl Client {
     }
 
     fn work(&mut self, Request { lease, autorenew, spans_locks, .. }: Request) -> Option<()> {
-        let mut left = self.seat.lock.habits.draw_work(lease, self.common.style, &mut self.rng);
+        let mut left = self.seat.lock.habits.draw_work(lease, self.common.pace, &mut self.rng);
         let keep_alive = match autorenew {
             Some(_) if !spans_locks => Call::Check,
             _ => Call::Renew { lease, autorenew: false },
         };
         while !left.is_zero() {
-            let step = left.min(lease / 4);
+            let step = left.min(lease / 3);
             sleep(step);
             left -= step;
+            if self.seat.lock.habits.stays && self.common.keeps_holding.load(Relaxed) {
+                left = LONGEST_STEP;
+            }
             if !left.is_zero() || self.one_in(4) {
                 self.expect(keep_alive)?;
             }
@@ -179,22 +177,13 @@ impl Client {
     fn call(&mut self, call: Call) -> Outcome {
         let mut attempts = 0;
         loop {
-            let (port, sent) = (self.router.port(), self.diary.now());
-            let mut outcome = self.router.send(call, &self.diary.caller);
-            // A few replies go missing at all times, so that resends meet the other faults too.
-            let odds = if self.common.dropping_replies.load(Relaxed) { 3 } else { 500 };
-            if self.one_in(odds) && !matches!(outcome, Outcome::Unexpected(_)) {
-                self.router.hang_up();
-                outcome = Outcome::NoAnswer;
-            }
-            self.diary.record(Place::Server(port), sent, call, outcome.clone());
-            let settled = !matches!(outcome, Outcome::NoAnswer | Outcome::Retry(_));
-            if settled || self.common.stopping.load(Relaxed) {
+            let outcome = self.diary.send(&mut self.router, call);
+            if outcome.is_verdict() || self.common.stopping.load(Relaxed) {
                 return outcome;
             }
             attempts += 1;
             if attempts > 2 {
-                sleep(RESEND_DELAY.max(self.common.style.pace));
+                sleep(RESEND_DELAY.max(self.common.pace));
             }
         }
     }

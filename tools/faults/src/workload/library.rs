@@ -5,7 +5,6 @@
 use super::diary::Diary;
 use super::{Common, Seat};
 use crate::deployment::Directory;
-use crate::history::Op;
 use crate::history::{Call, Mode, Outcome, Place, Request, Waiting};
 use dlock_client::{Client, Error, ErrorKind, Guard};
 use dlock_harness::Sentinels;
@@ -17,7 +16,7 @@ use std::time::Duration;
 
 /// Short, since the end of the run cannot interrupt it.
 const WAIT: Duration = Duration::from_secs(2);
-const LOOK_PERIOD: Duration = Duration::from_millis(100);
+const LOOK_PERIOD: Duration = Duration::from_millis(500);
 
 pub struct LibraryClient {
     common: Arc<Common>,
@@ -30,24 +29,24 @@ pub struct LibraryClient {
 impl LibraryClient {
     pub fn new(common: Arc<Common>, seat: Arc<Seat>, directory: &Directory, rng: Rng) -> Self {
         let client = Client::open(&url(directory)).expect("a good URL");
-        let diary = Diary::new(common.clone(), seat.clone());
+        let diary = Diary::new(common.clone(), seat.lock.key);
         Self { common, seat, client, rng, diary }
     }
 
-    pub fn run(mut self) -> Vec<Op> {
+    pub fn run(mut self) {
         while !self.common.stopping.load(Relaxed) {
             self.diary.begin_turn();
             if let Some((guard, request)) = self.acquire() {
-                self.diary.granted(guard.token());
+                self.diary.caller.token = guard.token().unwrap_or_default();
+                self.seat.was_granted.store(true, Relaxed);
                 self.hold(guard, request);
             }
-            sleep(self.common.style.rest(&mut self.rng));
+            self.common.rest(&mut self.rng);
         }
-        self.diary.ops
     }
 
     fn acquire(&mut self) -> Option<(Guard, Request)> {
-        let (lease, mode) = self.seat.lock.draw_terms(&mut self.rng);
+        let (lease, mode) = self.seat.lock.draw_terms(self.common.lease, &mut self.rng);
         let request = Request::plain(mode, lease, Waiting::Wait(WAIT));
         let lock = self.client.lock(self.seat.lock.key).lease(lease);
         let lock = match mode {
@@ -58,7 +57,7 @@ impl LibraryClient {
         let sent = self.diary.now();
         let result = lock.acquire_within(WAIT);
         let outcome = match &result {
-            Ok(Some(guard)) => Outcome::Granted(guard.token()),
+            Ok(Some(guard)) => Outcome::Granted(guard.token().unwrap_or_default()),
             Ok(None) => Outcome::Busy,
             // The turn ends either way, so it does not matter that the server had granted.
             Err(error) if error.kind() == ErrorKind::Lost => Outcome::NoAnswer,
@@ -69,14 +68,14 @@ impl LibraryClient {
     }
 
     fn hold(&mut self, guard: Guard, Request { mode, lease, .. }: Request) {
-        let seen = self.diary.read_counter(mode);
-        let mut left = self.seat.lock.habits.draw_work(lease, self.common.style, &mut self.rng);
+        let seen = self.diary.read_counter(&self.seat.counter, mode);
+        let mut left = self.seat.lock.habits.draw_work(lease, self.common.pace, &mut self.rng);
         while self.is_held(&guard) && !left.is_zero() {
             let step = left.min(LOOK_PERIOD);
             sleep(step);
             left -= step;
         }
-        self.diary.write_counter(seen, mode);
+        self.diary.write_counter(&self.seat.counter, seen, mode);
         let sent = self.diary.now();
         let outcome = guard.release().map_or(Outcome::NoAnswer, |()| Outcome::Number(0));
         self.diary.record(Place::Library, sent, Call::Release { depth: 0 }, outcome);
@@ -97,7 +96,6 @@ fn outcome_of(error: &Error) -> Outcome {
         ErrorKind::Lost => Outcome::NotHeld,
         ErrorKind::Grace => Outcome::Retry("GRACE"),
         ErrorKind::Unavailable | ErrorKind::Unconfirmed => Outcome::NoAnswer,
-        ErrorKind::Refused if error.to_string().contains("OOM") => Outcome::Retry("OOM"),
         _ => Outcome::Unexpected(error.to_string()),
     }
 }
@@ -108,5 +106,5 @@ fn url(directory: &Directory) -> String {
         Directory::Sentinels(ports) => (ports, format!("&sentinel={}", Sentinels::SERVICE)),
     };
     let others: String = ports[1..].iter().map(|port| format!("&addr=127.0.0.1:{port}")).collect();
-    format!("redis://127.0.0.1:{}?timeout=1s{service}{others}", ports[0])
+    format!("redis://127.0.0.1:{}?timeout=12s{service}{others}", ports[0])
 }

@@ -1,54 +1,42 @@
 //! The locks of a run, and how their clients behave.
 
-use super::Style;
 use crate::history::Mode::{self, Exclusive, Semaphore, Shared};
-use crate::limits::{LONG_LEASE, SHORT_LEASE};
+use crate::limits::ORDINARY_LEASE;
 use fastrand::Rng;
 use std::ops::Range;
 use std::time::Duration;
 
 pub struct Habits {
-    pub lease_ms: Range<u64>,
-    pub work_us: Range<u64>,
+    /// Without it, the longest ordinary lease of the run.
+    pub lease_ms: Option<Range<u64>>,
     /// Whether clients only ever wait without a limit to speak of. Then no passing command can
     /// hide that the server forgot to serve the queue.
     pub always_wait: bool,
+    /// Whether a holder may be told to renew for as long as a fault lasts.
+    pub stays: bool,
     /// One hold in this many is abandoned, and as many each outlast their first lease or freeze.
     pub mishap_odds: u32,
 }
 
 impl Habits {
     /// Grows with the pace, so that a lock is as contended as at full speed.
-    pub fn draw_work(&self, lease: Duration, style: Style, rng: &mut Rng) -> Duration {
+    pub fn draw_work(&self, lease: Duration, pace: Duration, rng: &mut Rng) -> Duration {
         match rng.u32(..self.mishap_odds) {
             0 => lease * 3 / 2,
-            _ => {
-                Duration::from_micros(rng.u64(self.work_us.clone()))
-                    + style.pace.mul_f64(rng.f64() / 2.0)
-            }
+            _ => (Duration::from_millis(2) + pace).mul_f64(rng.f64()),
         }
     }
 }
 
 const BRISK: Habits =
-    Habits { lease_ms: 150..400, work_us: 0..2_000, always_wait: false, mishap_odds: 1_500 };
+    Habits { lease_ms: Some(1_000..3_000), always_wait: false, stays: false, mishap_odds: 100 };
 const CARELESS: Habits =
-    Habits { lease_ms: 50..150, work_us: 0..20_000, always_wait: true, mishap_odds: 5 };
-/// These holds are long enough to be alive on both sides of a fault.
-const SLOW: Habits = Habits {
-    lease_ms: 1_000..SHORT_LEASE.as_millis() as u64,
-    work_us: 100_000..700_000,
-    always_wait: true,
-    mishap_odds: 30,
-};
-/// Always the same lease, since a replica that is behind knows only of leases that were used before.
-/// A mishap would hold the run up, so these are abandoned only when a fault asks for it.
-const LONG: Habits = Habits {
-    lease_ms: LONG_LEASE.as_millis() as u64..LONG_LEASE.as_millis() as u64 + 1,
-    work_us: 50_000..300_000,
-    always_wait: true,
-    mishap_odds: u32::MAX,
-};
+    Habits { lease_ms: Some(500..1_000), always_wait: true, stays: false, mishap_odds: 5 };
+/// A mishap would hold the run up for a whole lease.
+const SLOW: Habits =
+    Habits { lease_ms: None, always_wait: false, stays: true, mishap_odds: u32::MAX };
+const JUST_LONG: u64 = ORDINARY_LEASE.as_millis() as u64 + 1;
+const LONG: Habits = Habits { lease_ms: Some(JUST_LONG..JUST_LONG + 3_000), ..SLOW };
 
 pub struct Lock {
     /// A hash tag, so that other keys can be put in its slot.
@@ -62,6 +50,15 @@ pub struct Lock {
 }
 
 impl Lock {
+    const fn new(
+        key: &'static str,
+        clients: usize,
+        modes: &'static [Mode],
+        habits: Habits,
+    ) -> Self {
+        Self { key, clients, library_clients: 0, modes, habits }
+    }
+
     /// Other locks that a client of this one may want too.
     pub fn draw_neighbours(&self, rng: &mut Rng) -> &'static [&'static str] {
         static TWICE: [&str; 5] = [ACCOUNTS[0], ACCOUNTS[1], ACCOUNTS[2], ACCOUNTS[0], ACCOUNTS[1]];
@@ -70,57 +67,22 @@ impl Lock {
         &TWICE[own + first..=own + rng.usize(first..=2)]
     }
 
-    pub fn draw_terms(&self, rng: &mut Rng) -> (Duration, Mode) {
-        let lease = Duration::from_millis(rng.u64(self.habits.lease_ms.clone()));
-        (lease, self.modes[rng.usize(..self.modes.len())])
+    pub fn draw_terms(&self, longest: Duration, rng: &mut Rng) -> (Duration, Mode) {
+        let lease = self.habits.lease_ms.clone().map(|ms| Duration::from_millis(rng.u64(ms)));
+        (lease.unwrap_or(longest), self.modes[rng.usize(..self.modes.len())])
     }
 }
 
-pub const LONG_MUTEX: &str = "{long-mutex}";
-pub const SLOW_MUTEX: &str = "{slow-mutex}";
-
 /// These share a slot. Their clients take them together, or one inside another in any order.
-pub static ACCOUNTS: [&str; 3] = ["{bank}a", "{bank}b", "{bank}c"];
+static ACCOUNTS: [&str; 3] = ["{bank}a", "{bank}b", "{bank}c"];
 
-const fn account(index: usize) -> Lock {
-    let modes = &[Exclusive, Exclusive, Exclusive, Shared];
-    Lock { key: ACCOUNTS[index], clients: 2, library_clients: 0, modes, habits: BRISK }
-}
-
-pub static LOCKS: [Lock; 11] = [
-    account(0),
-    account(1),
-    account(2),
-    Lock { key: "{mutex}", clients: 4, library_clients: 1, modes: &[Exclusive], habits: BRISK },
-    Lock { key: "{pair}", clients: 2, library_clients: 0, modes: &[Exclusive], habits: BRISK },
-    Lock {
-        key: "{read-write}",
-        clients: 5,
-        library_clients: 1,
-        modes: &[Shared, Shared, Exclusive],
-        habits: BRISK,
-    },
-    Lock {
-        key: "{semaphore}",
-        clients: 5,
-        library_clients: 1,
-        modes: &[Semaphore(2), Semaphore(2), Semaphore(3)],
-        habits: BRISK,
-    },
-    Lock {
-        key: "{careless}",
-        clients: 2,
-        library_clients: 0,
-        modes: &[Exclusive],
-        habits: CARELESS,
-    },
-    Lock { key: SLOW_MUTEX, clients: 2, library_clients: 1, modes: &[Exclusive], habits: SLOW },
-    Lock {
-        key: "{slow-semaphore}",
-        clients: 3,
-        library_clients: 0,
-        modes: &[Semaphore(2), Semaphore(2), Semaphore(2), Exclusive],
-        habits: SLOW,
-    },
-    Lock { key: LONG_MUTEX, clients: 2, library_clients: 0, modes: &[Exclusive], habits: LONG },
+pub static LOCKS: [Lock; 8] = [
+    Lock::new(ACCOUNTS[0], 1, &[Exclusive, Exclusive, Shared], BRISK),
+    Lock::new(ACCOUNTS[1], 1, &[Exclusive, Exclusive, Shared], BRISK),
+    Lock::new(ACCOUNTS[2], 1, &[Exclusive, Exclusive, Shared], BRISK),
+    Lock { library_clients: 1, ..Lock::new("{read-write}", 2, &[Shared, Exclusive], BRISK) },
+    Lock::new("{semaphore}", 3, &[Semaphore(2), Semaphore(2), Semaphore(3)], BRISK),
+    Lock::new("{careless}", 2, &[Exclusive], CARELESS),
+    Lock::new("{slow}", 2, &[Exclusive], SLOW),
+    Lock { library_clients: 1, ..Lock::new("{long}", 2, &[Exclusive], LONG) },
 ];

@@ -5,83 +5,88 @@ mod counter;
 mod diary;
 mod library;
 mod locks;
+mod probe;
 mod protocol;
 mod router;
-mod style;
-
-pub use locks::SLOW_MUTEX;
-pub use protocol::{Caller, Protocol, outcome_of_message, outcome_of_reply};
-pub use style::Style;
 
 use crate::deployment::Directory;
 use crate::history::{Moment, Op};
+use crate::network::{FAR_CLIENTS, NEAR_CLIENTS};
+use crate::patience::wait_until;
+use crate::plan::Plan;
 use client::Client;
 use counter::Counter;
-use dlock_harness::wait_until;
 use fastrand::Rng;
 use library::LibraryClient;
-use locks::{LONG_MUTEX, Lock};
+use locks::{LOCKS, Lock};
+use probe::Probe;
+use protocol::Caller;
 use router::Router;
+use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
-
-const TURNS_BETWEEN_FAULTS: u64 = 1_000;
-const PACED_TURNS_BETWEEN_FAULTS: u64 = 100;
+use std::time::{Duration, Instant};
 
 /// What all clients share.
 struct Common {
-    style: Style,
+    pace: Duration,
+    /// The longest ordinary one.
+    lease: Duration,
     epoch: Instant,
     owners: AtomicU64,
-    dropping_replies: AtomicBool,
-    /// Set by the run, and cleared by the client that leaves a long hold to run out.
-    must_abandon: AtomicBool,
+    ops: Mutex<Vec<Op>>,
+    keeps_holding: AtomicBool,
     stopping: AtomicBool,
+}
+
+impl Common {
+    fn now(&self) -> Moment {
+        self.epoch.elapsed()
+    }
+
+    /// The time between two turns of a client.
+    fn rest(&self, rng: &mut Rng) {
+        thread::sleep((Duration::from_millis(4) + self.pace).mul_f64(rng.f64()));
+    }
 }
 
 /// What one client shares with the run.
 struct Seat {
     lock: &'static Lock,
-    uses_library: bool,
     counter: Arc<Mutex<Counter>>,
-    /// Set by the run, and cleared by the client once it has frozen in the middle of a hold.
-    must_freeze: AtomicBool,
-    /// Set by the run, and cleared by the client when it has been granted its lock.
-    must_hold: AtomicBool,
+    /// Set by the client when it is granted its lock, and cleared by the run.
+    was_granted: AtomicBool,
 }
 
 pub struct Workload {
     common: Arc<Common>,
     seats: Vec<Arc<Seat>>,
-    threads: Vec<JoinHandle<Vec<Op>>>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 impl Workload {
-    pub fn start(style: Style, directory: &Directory, rng: &mut Rng) -> Self {
-        let common = Arc::new(Common {
-            style,
-            epoch: Instant::now(),
-            owners: 1.into(),
-            dropping_replies: false.into(),
-            must_abandon: false.into(),
-            stopping: false.into(),
-        });
+    /// With `sides`, clients in turn go with a primary that is cut off, stay behind, or reach both.
+    pub fn start(plan: &Plan, directory: Directory, sides: bool, rng: &mut Rng) -> Self {
+        let (ops, keeps_holding, stopping) = Default::default();
+        let (&Plan { pace, lease, .. }, epoch, owners) = (plan, Instant::now(), 1.into());
+        let common = Arc::new(Common { pace, lease, epoch, owners, ops, keeps_holding, stopping });
         let (mut seats, mut threads) = (Vec::new(), Vec::new());
-        for lock in style.locks() {
-            let extra = if style.protocol == Protocol::Dlock { lock.library_clients } else { 0 };
-            let counters = std::iter::repeat_n(Arc::default(), lock.clients + extra);
+        for lock in &LOCKS {
+            let counters = std::iter::repeat_n(Arc::default(), lock.clients + lock.library_clients);
             for (number, counter) in counters.enumerate() {
-                let (must_freeze, must_hold) = Default::default();
-                let uses_library = number >= lock.clients;
-                let seat = Arc::new(Seat { lock, uses_library, counter, must_freeze, must_hold });
+                let seat = Arc::new(Seat { lock, counter, was_granted: false.into() });
                 let (common, rng) = (common.clone(), rng.fork());
-                threads.push(if uses_library {
-                    let client = LibraryClient::new(common, seat.clone(), directory, rng);
+                threads.push(if number >= lock.clients {
+                    let client = LibraryClient::new(common, seat.clone(), &directory, rng);
                     thread::spawn(|| client.run())
                 } else {
-                    let router = Router::new(style, directory.clone(), seats.len());
+                    let source = match number % 3 {
+                        0 if sides && !lock.habits.always_wait => NEAR_CLIENTS,
+                        1 if sides && !lock.habits.always_wait => FAR_CLIENTS,
+                        _ => Ipv4Addr::LOCALHOST,
+                    };
+                    let router = Router::new(source, directory.clone(), seats.len());
                     let client = Client::new(common, seat.clone(), router, rng);
                     thread::spawn(|| client.run())
                 });
@@ -92,67 +97,47 @@ impl Workload {
     }
 
     pub fn now(&self) -> Moment {
-        self.common.epoch.elapsed()
+        self.common.now()
     }
 
-    pub fn style(&self) -> Style {
-        self.common.style
-    }
-
-    /// The lock whose shard a fault strikes. The long one, if there is one, gets half of them.
+    /// The lock whose shard a fault strikes.
     pub fn draw_key(&self, rng: &mut Rng) -> &'static str {
-        match self.style().long_leases && rng.bool() {
-            true => LONG_MUTEX,
-            false => rng.choose_multiple(self.style().locks(), 1)[0].key,
-        }
+        LOCKS[rng.usize(..LOCKS.len())].key
     }
 
-    /// Has the long lock's holder rely on its whole lease. A release would end its claim early.
-    pub fn abandon_long_hold(&self) {
-        self.common.must_abandon.store(true, Relaxed);
+    pub fn start_probe(&self, key: &'static str, ports: &[u16]) -> Probe {
+        Probe::start(self.common.clone(), key, ports)
     }
 
-    pub fn drop_replies(&self, dropping: bool) {
-        self.common.dropping_replies.store(dropping, Relaxed);
+    /// Has the holders of the slow locks renew instead of release.
+    pub fn keep_holding(&self, keeps: bool) {
+        self.common.keeps_holding.store(keeps, Relaxed);
     }
 
-    /// Has one client of each lock stop for longer than its lease, between its read and its write.
-    pub fn freeze_clients(&self, rng: &mut Rng) {
-        let freezable = |seat: &&Arc<Seat>| !seat.uses_library && seat.lock.key != LONG_MUTEX;
-        let seats: Vec<_> = self.seats.iter().filter(freezable).collect();
-        let locks = seats.chunk_by(|one, other| one.lock.key == other.lock.key);
-        let victims: Vec<_> = locks.filter_map(|seats| rng.choice(seats)).collect();
-        let flags: Vec<_> = victims.iter().map(|seat| &seat.must_freeze).collect();
-        raise_and_await("the clients to freeze and thaw", &flags);
-    }
-
-    /// Waits until every client has been granted its lock again. So no fault can rescue a waiter
-    /// that the one before has stranded, and a slow machine does not get away with less work.
+    /// Waits until every lock has been granted again, and to each client that never gives up
+    /// waiting. So no fault can rescue a waiter that the one before has stranded.
     pub fn await_grants(&self) {
-        self.common.must_abandon.store(false, Relaxed);
-        let paced = !self.style().pace.is_zero();
-        let turns = if paced { PACED_TURNS_BETWEEN_FAULTS } else { TURNS_BETWEEN_FAULTS };
-        let goal = self.common.owners.load(Relaxed) + turns;
-        let flags: Vec<_> = self.seats.iter().map(|seat| &seat.must_hold).collect();
-        raise_and_await("every client to get its lock again", &flags);
-        wait_until("the clients to get work done", || self.common.owners.load(Relaxed) >= goal);
+        self.seats.iter().for_each(|seat| seat.was_granted.store(false, Relaxed));
+        for seats in self.seats.chunk_by(|one, other| one.lock.key == other.lock.key) {
+            let Lock { key, habits, .. } = seats[0].lock;
+            let needed = if habits.always_wait { seats.len() } else { 1 };
+            wait_until(&format!("grants of {key}"), || {
+                seats.iter().filter(|seat| seat.was_granted.load(Relaxed)).count() >= needed
+            });
+        }
     }
 
     /// No client starts another turn.
     pub fn wind_down(&self) {
+        self.keep_holding(false);
         self.common.stopping.store(true, Relaxed);
     }
 
     pub fn stop(self) -> Vec<Op> {
         self.wind_down();
-        let threads = self.threads.into_iter();
-        let mut ops: Vec<_> = threads.flat_map(|thread| thread.join().expect("a client")).collect();
+        self.threads.into_iter().for_each(|thread| thread.join().expect("a client"));
+        let mut ops = std::mem::take(&mut *self.common.ops.lock().expect("the history"));
         ops.sort_by_key(|op| op.sent);
         ops
     }
-}
-
-fn raise_and_await(what: &str, flags: &[&AtomicBool]) {
-    flags.iter().for_each(|flag| flag.store(true, Relaxed));
-    wait_until(what, || flags.iter().all(|flag| !flag.load(Relaxed)));
 }

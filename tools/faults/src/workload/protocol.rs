@@ -1,53 +1,32 @@
-//! Calls as commands, and replies as outcomes, for DLOCK and for the `SET NX` lock.
+//! Calls as commands, and replies as outcomes.
 
 use crate::history::{Call, Mode, Outcome, Request, Waiting};
 use dlock_harness::Reply;
 
 /// Errors that say "not here" or "not now".
-const PASSING: [&str; 10] = [
+const PASSING: [&str; 9] = [
     "ASK",
     "CLUSTERDOWN",
     "GRACE",
     "LOADING",
     "MOVED",
     "NOREPLICAS",
-    "OOM",
     "READONLY",
     "TRYAGAIN",
     "UNBLOCKED",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
-    Dlock,
-    /// Has only exclusive holds without tokens, no waiting and no re-entry.
-    SetNx,
-}
-
 /// Whose command it is.
-#[derive(Clone, Copy)]
-pub struct Caller<'a> {
-    pub key: &'a str,
+#[derive(Clone)]
+pub struct Caller {
+    pub key: String,
     /// With any, it uses the commands for several keys.
-    pub more_keys: &'a [&'a str],
+    pub more_keys: &'static [&'static str],
     pub owner: u64,
     pub token: u64,
 }
 
-impl Protocol {
-    pub fn command(self, call: Call, caller: &Caller, channel: &str) -> Vec<String> {
-        match self {
-            Self::Dlock => words(&dlock_line(call, caller, channel)),
-            Self::SetNx => set_nx_command(call, caller),
-        }
-    }
-}
-
-fn words(line: &str) -> Vec<String> {
-    line.split_whitespace().map(String::from).collect()
-}
-
-fn dlock_line(
+pub fn command(
     call: Call,
     Caller { key, more_keys, owner, token }: &Caller,
     channel: &str,
@@ -96,46 +75,21 @@ fn acquire_options(request: Request, channel: &str) -> String {
     format!("{} {mode} {waiting} {options} IDEMPOTENT", request.lease.as_millis())
 }
 
-fn set_nx_command(call: Call, Caller { key, owner, .. }: &Caller) -> Vec<String> {
-    let (action, lease) = match call {
-        Call::Acquire(Request { lease, .. }) => {
-            return words(&format!("SET {key} {owner} NX PX {}", lease.as_millis()));
-        }
-        Call::Renew { lease, .. } => ("redis.call('PEXPIRE', KEYS[1], ARGV[2])", lease.as_millis()),
-        Call::Release { .. } => ("redis.call('DEL', KEYS[1])", 0),
-        other => unreachable!("a SET NX lock has no {other:?}"),
-    };
-    let script = format!(
-        "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return {{err = 'NOTHELD by you'}} end
-         {action} return tonumber(ARGV[2])"
-    );
-    [vec!["EVAL".into(), script], words(&format!("1 {key} {owner} {lease}"))].concat()
-}
-
 pub fn outcome_of_reply(call: Call, reply: &Reply) -> Outcome {
     if let Some(code) = PASSING.into_iter().find(|code| reply.code() == Some(code)) {
         return Outcome::Retry(code);
     }
     let acquiring = matches!(call, Call::Acquire(_));
-    match (call, reply.code()) {
-        (Call::Acquire(Request { holding: Some(_), .. }), Some("DEADLOCK")) => {
-            return Outcome::Deadlock;
-        }
-        // A resend, after an eviction took some of the holds. The others run out.
-        (Call::Acquire(Request { spans_locks: true, .. }), Some("HELD")) => {
-            return Outcome::Retry("HELD");
-        }
-        _ => {}
-    }
+    let is_nested = matches!(call, Call::Acquire(Request { holding: Some(_), .. }));
     match reply {
+        _ if is_nested && reply.code() == Some("DEADLOCK") => Outcome::Deadlock,
         Reply::Array(depths) if depths.iter().all(|depth| *depth == 0) => Outcome::Number(0),
         Reply::Array(depths) if depths.iter().all(|depth| *depth == 0 || depth.is_null()) => {
             Outcome::NotHeld
         }
-        Reply::Int(token @ 0..) if acquiring => Outcome::Granted(Some(token.unsigned_abs())),
+        Reply::Int(token @ 0..) if acquiring => Outcome::Granted(token.unsigned_abs()),
         Reply::Int(number @ 0..) => Outcome::Number(number.unsigned_abs()),
         Reply::Null if acquiring => Outcome::Busy,
-        _ if acquiring && *reply == "OK" => Outcome::Granted(None),
         _ if !acquiring && matches!(reply.code(), Some("NOTHELD" | "WRONGDEPTH")) => {
             Outcome::NotHeld
         }
@@ -147,7 +101,7 @@ pub fn outcome_of_reply(call: Call, reply: &Reply) -> Outcome {
 pub fn outcome_of_message(message: &str, Caller { key, owner, .. }: &Caller) -> Outcome {
     let verdict = message.strip_suffix(&format!(" {owner} {key}")).and_then(|m| m.split_once(' '));
     match verdict.map(|(token, verdict)| (token.parse(), verdict)) {
-        Some((Ok(token), "granted")) => Outcome::Granted(Some(token)),
+        Some((Ok(token), "granted")) => Outcome::Granted(token),
         Some((Ok(0), "timeout")) => Outcome::Busy,
         Some((Ok(0), "retry")) => Outcome::Retry("retry"),
         _ => Outcome::Unexpected(message.into()),

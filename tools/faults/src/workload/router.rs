@@ -1,28 +1,28 @@
 //! Takes one client's commands to the server that has its lock.
 
-use super::Style;
-use super::protocol::{Caller, outcome_of_message, outcome_of_reply};
+use super::protocol::{Caller, command, outcome_of_message, outcome_of_reply};
 use crate::deployment::Directory;
 use crate::history::{Call, Outcome, Request, Waiting};
-use crate::limits::STRANDED_AFTER;
+use crate::limits::REPLICA_WAIT;
 use crate::network::NEAR_CLIENTS;
-use dlock_harness::{Conn, Reply, Sentinels};
+use dlock_harness::{Conn, Sentinels};
 use std::collections::hash_map::{Entry, HashMap};
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// After this a command that does not wait is given up and sent again.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
-const SENTINEL_POLL: Duration = Duration::from_millis(250);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// After this, and the time that it may wait, a command is given up and sent again.
+const REPLY_TIMEOUT: Duration = REPLICA_WAIT.saturating_add(Duration::from_secs(2));
+const SENTINEL_POLL: Duration = Duration::from_secs(5);
 
-/// The connections to one server.
+/// The connections to one server. They are dropped together, and so are a place in a queue and
+/// the means to hear of its outcome.
 struct Link {
     plain: Conn,
-    /// For `QUEUE`. It speaks RESP3 and listens on `channel`, so that a place in a queue and the
-    /// means to hear of its outcome are lost together. Valkey would not let it block for `WAIT`.
-    subscribed: Conn,
+    /// Opened for the first `QUEUE`.
+    subscribed: Option<Conn>,
     channel: String,
 }
 
@@ -30,22 +30,15 @@ impl Link {
     fn open(source: Ipv4Addr, port: u16) -> io::Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let channel = format!("outcomes:{}", OPENED.fetch_add(1, Relaxed));
-        let (plain, mut subscribed) = (connect(source, port)?, connect(source, port)?);
-        for line in ["HELLO 3", &format!("SUBSCRIBE {channel}")] {
-            if let Reply::Error(error) = subscribed.try_call(line)? {
-                return Err(io::Error::other(error));
-            }
-        }
-        Ok(Self { plain, subscribed, channel })
+        Ok(Self { plain: connect(source, port)?, subscribed: None, channel })
     }
 }
 
 fn connect(source: Ipv4Addr, port: u16) -> io::Result<Conn> {
-    Conn::open_from(source, port, REPLY_TIMEOUT)
+    Conn::open_from(source, port, CONNECT_TIMEOUT)
 }
 
 pub struct Router {
-    style: Style,
     /// Decides on which side of a partition the client is.
     source: Ipv4Addr,
     directory: Directory,
@@ -58,21 +51,11 @@ pub struct Router {
 }
 
 impl Router {
-    /// Clients with different numbers start at different entries of the directory, and take
-    /// different sides.
-    pub fn new(style: Style, directory: Directory, number: usize) -> Self {
-        let source = style.side(number);
+    /// Clients with different numbers start at different entries of the directory.
+    pub fn new(source: Ipv4Addr, directory: Directory, number: usize) -> Self {
         let (looked_up, links) = (Instant::now(), HashMap::new());
-        let mut router = Self {
-            style,
-            source,
-            directory,
-            lookups: number,
-            looked_up,
-            home: 0,
-            detour: None,
-            links,
-        };
+        let mut router =
+            Self { source, directory, lookups: number, looked_up, home: 0, detour: None, links };
         router.look_up();
         router
     }
@@ -129,28 +112,23 @@ impl Router {
             Call::Acquire(Request { waiting, .. }) => waiting,
             _ => Waiting::Try,
         };
-        let queueing = matches!(waiting, Waiting::Queue(_));
-        let conn =
-            if queueing && self.style.queues_while_subscribed { &mut *subscribed } else { plain };
-        let timeout = match waiting {
-            Waiting::Try => REPLY_TIMEOUT,
-            // Long enough for the checker to see a wait that the server forgot.
-            Waiting::Wait(limit) | Waiting::Queue(limit) => limit.max(STRANDED_AFTER * 3),
+        let (queueing, limit) = match waiting {
+            Waiting::Try => (false, Duration::ZERO),
+            Waiting::Wait(limit) => (false, limit),
+            Waiting::Queue(limit) => (true, limit),
         };
-        conn.set_timeout(timeout)?;
-        if asking {
-            conn.try_call("ASKING")?;
+        if queueing && subscribed.is_none() {
+            let conn = subscribed.insert(connect(self.source, port)?);
+            conn.try_call(&format!("SUBSCRIBE {channel}"))?;
         }
-        conn.try_send_args(self.style.protocol.command(call, caller, channel))?;
-        let mut reply = conn.try_recv()?;
-        if reply.is_null() && queueing {
-            subscribed.set_timeout(timeout)?;
-            reply = subscribed.try_recv()?;
-            if let Reply::Array(push) = &reply
-                && let [_, _, message] = &push[..]
-            {
-                return Ok(outcome_of_message(&message.text(), caller));
-            }
+        plain.set_timeout(limit + REPLY_TIMEOUT)?;
+        if asking {
+            plain.try_call("ASKING")?;
+        }
+        let reply = plain.try_call(&command(call, caller, channel))?;
+        if let Some(conn) = subscribed.as_mut().filter(|_| queueing && reply.is_null()) {
+            conn.set_timeout(limit + REPLY_TIMEOUT)?;
+            return Ok(outcome_of_message(&conn.try_recv()?.items()[2].text(), caller));
         }
         let named_port = || reply.error().rsplit(':').next()?.parse().ok();
         match reply.code() {
@@ -161,7 +139,7 @@ impl Router {
         Ok(outcome_of_reply(call, &reply))
     }
 
-    fn look_up(&mut self) {
+    pub fn look_up(&mut self) {
         self.lookups += 1;
         self.looked_up = Instant::now();
         let next = |ports: &[u16]| ports[self.lookups % ports.len()];
