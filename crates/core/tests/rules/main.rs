@@ -13,5 +13,6 @@ mod properties;
 mod scale;
 mod sequels;
 mod simulation;
+mod stalls;
 mod tangles;
 mod transcript;
