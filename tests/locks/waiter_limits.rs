@@ -103,7 +103,7 @@ fn waiters_and_their_grants_take_at_most_a_quarter_of_maxmemory() {
     };
 
     let readers = fill_the_queue(&mut conn);
-    assert!(readers >= 10 && conn.stat("waiters") == readers, "{readers} readers");
+    assert!(readers >= 7 && conn.stat("waiters") == readers, "{readers} readers");
     assert_within_a_quarter(&mut conn);
     conn.expect("DLOCK.ACQUIRE free a 600000 WAIT 600000 => token\nDLOCK.RELEASE k0 writer => 0");
     wait_until("the grants", || conn.stat("holds") == 1 + 1_000 * readers);

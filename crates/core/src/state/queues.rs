@@ -53,14 +53,16 @@ impl Waiter {
     /// An estimate of its memory, and of that of the holds that it will become. The server checks
     /// `maxmemory` for a command, but not for a grant from the queue.
     pub(crate) fn bytes(&self) -> usize {
-        const PER_KEY: usize = 512;
+        const PER_KEY: usize = 1_024;
+        /// A long hold is also copied on its way to the journal.
+        const COPIES: usize = 4;
         const PER_TOKEN: usize = 48;
-        let keys = self.names.iter().map(|name| PER_KEY + 2 * name.get().key.len());
+        let keys = self
+            .names
+            .iter()
+            .map(|name| PER_KEY + COPIES * (name.get().key.len() + self.owner.len()));
         let channel = self.listener.as_ref().and_then(|it| it.channel.as_deref());
-        keys.sum::<usize>()
-            + self.names.len() * self.owner.len()
-            + self.holding.len() * PER_TOKEN
-            + channel.map_or(0, <[u8]>::len)
+        keys.sum::<usize>() + self.holding.len() * PER_TOKEN + channel.map_or(0, <[u8]>::len)
     }
 }
 
