@@ -65,7 +65,10 @@ fn a_hold_that_is_renamed_among_many_keys_still_ends() {
 /// Asserts that each line of the transcript adds little to the replication stream.
 /// The AOF has what the replicas get, but no heartbeats.
 fn start_with_aof() -> (Server, Conn) {
-    let server = Server::builder().config(ALL_LEASES_ORDINARY).config("appendonly yes").start();
+    let server = Server::builder()
+        .config(ALL_LEASES_ORDINARY)
+        .config("appendonly yes\nappendfsync no")
+        .start();
     let conn = server.conn();
     (server, conn)
 }

@@ -34,6 +34,8 @@ fn a_wait_outlasts_an_outage_that_a_timed_one_does_not() {
     script(&url, "--wait 2s", "true").exits(69, "refused");
     assert!(start.elapsed() > Duration::from_secs(2));
     server.restart();
+    await_waiters(&server, 1);
+    vacate(&server);
     assert_eq!(endless.exits(0, ""), "ran\n");
 }
 

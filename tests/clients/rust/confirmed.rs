@@ -102,19 +102,13 @@ fn start_grace(primary: &Server) {
 }
 
 #[test]
-fn a_holder_renews_and_nests_once_a_grace_has_ended() {
+fn a_holder_renews_and_nests_through_a_grace() {
     let (primary, _replica) = pair();
-    let guard = lock_at(&url(primary.port(), "?timeout=60s")).lease(LEASE * 5).acquire().unwrap();
+    let guard = lock_at(&url(primary.port(), "?timeout=60s")).lease(LEASE * 8).acquire().unwrap();
     start_grace(&primary);
-    await_errors(&primary, "GRACE", 3);
-    thread::scope(|scope| {
-        let inner = scope.spawn(|| guard.reenter());
-        await_errors(&primary, "GRACE", 6);
-        primary.conn().call("DLOCK.GRACE END").int();
-        inner.join().unwrap().unwrap().release().unwrap();
-    });
-    let left = guard.time_left().unwrap();
-    wait_until("a renewal", || guard.time_left().unwrap() > left.min(LEASE * 4));
+    await_renewal(&primary);
+    guard.reenter().unwrap().release().unwrap();
+    assert!(primary.conn().info_int("dlock", "dlock_grace_left_ms") > 0);
     guard.release().unwrap();
 }
 
@@ -132,9 +126,11 @@ fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
     let token = holder(&primary, "token");
     start_grace(&primary);
     proxy.heal();
-    await_errors(&primary, "GRACE", 6);
+    await_waiters(&primary, 1);
+    assert_eq!(holder(&primary, "token"), token);
     primary.conn().call("DLOCK.GRACE END").int();
-    assert_eq!(token, waiter.join().unwrap().unwrap().token().unwrap() as i64);
+    let guard = waiter.join().unwrap().unwrap();
+    assert_eq!(holder(&primary, "token"), guard.token().unwrap() as i64);
 }
 
 #[test]

@@ -43,9 +43,10 @@ fn holders_waiters_and_watchers_ride_through_the_death_of_the_primary() {
 }
 
 #[test]
-fn renewals_follow_a_planned_failover_and_outlive_the_sentinels() {
+fn renewals_follow_a_forced_failover_and_outlive_the_sentinels() {
     let (primary, replica, mut sentinels) = service();
-    let guard = lock_at(&service_url(&sentinels)).lease(LEASE * 3).acquire().unwrap();
+    // A hold that would end while the old primary may still grant is not renewed.
+    let guard = lock_at(&service_url(&sentinels)).lease(LEASE * 14).acquire().unwrap();
     replica.catch_up_with(&primary);
     assert_eq!(sentinels.fail_over(), replica.port());
     await_renewal(&replica);

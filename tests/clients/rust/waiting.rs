@@ -112,6 +112,8 @@ fn a_waiter_rides_out_a_restart() {
     let mut server = occupied();
     let waiter = enqueue(&server, lock_at(&url(server.port(), "?timeout=60s")));
     server.restart();
+    await_waiters(&server, 1);
+    vacate(&server);
     let guard = waiter.join().unwrap().unwrap();
     assert_eq!(holder(&server, "owner"), guard.owner());
 }

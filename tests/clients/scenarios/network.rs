@@ -118,6 +118,8 @@ fn a_waiter_outlasts_an_outage(client: Client) {
     server.kill();
     thread::sleep(OUTAGE);
     server.restart();
+    await_waiters(&server, 1);
+    unblock(&server, "k");
     assert_holds(&server, "k", &driver.hear("a").held());
 }
 
