@@ -18,9 +18,9 @@ fn each_key_of_a_waiter_counts_against_the_limit() {
 
 #[test]
 fn waiters_take_a_quarter_of_the_memory_and_a_new_request_only_what_it_adds() {
-    // Each of these waiters is taken for 1,024 bytes.
-    let owner = |n: usize| format!("{n:0510}");
-    for (max_memory, room) in [(4 << 20, 1_024), (1, 256)] {
+    // Each of these waiters is taken for 2,048 bytes.
+    let owner = |n: usize| format!("{n:0255}");
+    for (max_memory, room) in [(4 << 20, 512), (1, 128)] {
         let mut host = Host::new();
         host.engine.set_max_memory(max_memory);
         host.expect("ACQUIRE k holder 1000 => token");
