@@ -100,6 +100,10 @@ impl Engine {
         let overridden = self.overrides.take(name);
         if let Some(lock) = &overridden {
             self.stats.overrides += 1;
+            if self.journal.has_entries && self.moved.any_missing() {
+                // A renamed lock is in the journal again only when it is found.
+                self.save_state();
+            }
             self.journal.delete(name);
             self.schedule_disk();
             let cause = Cause::Removed { holders: lock.holders };

@@ -135,11 +135,12 @@ impl Engine {
         let is_whole = match std::mem::replace(&mut self.expected_data, Data::Unsynced) {
             Data::SyncedAof => from_aof,
             Data::Saved(holds) => holds == self.table.hold_count() as u64,
-            Data::Journaled => {
+            // An AOF has the releases, and may have an import that the journal does not have yet.
+            Data::Journaled if !from_aof => {
                 self.end_released_holds(now);
                 false
             }
-            Data::Unsynced | Data::Replicated => false,
+            Data::Unsynced | Data::Journaled | Data::Replicated => false,
         };
         if is_whole && !self.window.is_absent {
             self.flush_journal(None);

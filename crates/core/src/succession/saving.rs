@@ -88,11 +88,12 @@ impl Engine {
         testament.withheld.clear();
         let has_all = self.evictions.is_empty() && self.journal.unrestored.is_empty();
         let holds = self.table.hold_count() as u64;
+        let is_journal_whole = self.journal.whole_from.is_none() && !self.moved.any_missing();
         let data = match stop {
             _ if !self.is_primary => Data::Replicated,
             Some(is_saved) if has_all && (is_saved || holds == 0) => Data::Saved(holds),
             _ if has_all && self.has_synced_aof => Data::SyncedAof,
-            _ if self.settings.protects() && self.journal.whole_from.is_none() => Data::Journaled,
+            _ if self.settings.protects() && is_journal_whole => Data::Journaled,
             _ => Data::Unsynced,
         };
         let window = match data {
