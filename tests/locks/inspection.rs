@@ -96,7 +96,7 @@ fn the_info_section_counts_what_happens() {
     assert!((100..120_000).contains(&conn.stat("wait_time_ms")));
     assert!((50..60_000).contains(&conn.stat("hold_time_ms")));
 
-    outcomes.drain();
+    assert!([outcomes.recv(), outcomes.recv()].iter().all(|it| it.contains(" granted ")));
     conn.expect("DLOCK.ACQUIRE k d 600000 WAIT 1 => null\nDLOCK.ACQUIRE k d 600000 QUEUE 1 ch");
     outcomes.expect(&["0 timeout d k"]);
     conn.token("DLOCK.ACQUIRE short a 1");

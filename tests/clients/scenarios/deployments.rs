@@ -18,6 +18,7 @@ fn fail_over(client: Client, confirm_replicas: u32, then: impl FnOnce(&mut Drive
         .config("dlock.failover-grace-ms 600000");
     let mut primary = builder.clone().start();
     let replicas = [(); 2].map(|()| builder.clone().start_replica_of(primary.port()));
+    wait_for("the replicas to join", || (stat(&primary, "confirmers") == 2).then_some(()));
     let sentinels = Sentinels::watch(&primary, 2, 2_000);
     let mut driver = client.start(&format!("sentinels={}", ports(&sentinels.nodes)));
     let hold = driver.ask("a acquire keys=k wait=60000 lease=30000").held();
