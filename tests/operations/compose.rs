@@ -65,7 +65,7 @@ fn a_hold_outlives_the_primary_and_every_node_restarts_in_its_new_role() {
         let address = sentinel.conn().call("SENTINEL GET-MASTER-ADDR-BY-NAME locks");
         address.items()[1].text().parse().unwrap()
     };
-    wait_until("both replicas", || online_replicas(&servers[0]) == 2);
+    wait_until("both replicas", || servers[0].conn().info_int("dlock", "dlock_confirmers") == 2);
     for sentinel in &sentinels {
         wait_until("the Sentinels to find everyone", || {
             let view = sentinel.conn().call("SENTINEL MASTER locks");
