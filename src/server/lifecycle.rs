@@ -3,6 +3,7 @@
 use super::state::state;
 use super::{access, clock, doctor, group, hellos, peers, reclaim, restart};
 use crate::ffi::{Context, EventHandler, LoadSource, ServerEvent, log_notice, server_info};
+use dlock_core::succession::Reading;
 use dlock_core::{Hazard, Name, Now, Time};
 use std::sync::Once;
 
@@ -47,10 +48,10 @@ impl EventHandler for Lifecycle {
             }
             ServerEvent::KeyLoaded => state().engine.loaded_from_snapshot(),
             ServerEvent::LoadingEnded { succeeded } => {
-                let (mut state, now) = (state(), clock::time());
+                let (mut state, now) = (state(), clock::now());
                 match state.loading.take().filter(|_| succeeded) {
                     // With repl-diskless-load swapdb, the old keys go without a flush.
-                    Some(LoadSource::Primary) => state.engine.flushed(None, now),
+                    Some(LoadSource::Primary) => state.engine.flushed(None, now.time),
                     Some(source) => state.engine.data_loaded(source == LoadSource::Aof, now),
                     None => {}
                 }
@@ -122,11 +123,10 @@ fn follow_aof(context: &Context) {
 
 /// Incidents are dated by the wall clock. After a reboot, so is the time since the state file.
 fn follow_wall_clock() {
-    const STEP_MICROS: u64 = 1_000_000;
     let (clocks, state) = (clock::reading(), &mut *state());
     state.engine.log.set_clock(Now { time: clocks.time, date_micros: clocks.wall_micros });
     let offset = clocks.wall_micros.cast_signed() - clocks.time.0;
-    if offset.abs_diff(state.wall_offset) > STEP_MICROS {
+    if offset.abs_diff(state.wall_offset) > Reading::STEP_MICROS {
         state.wall_offset = offset;
         state.engine.save_state();
     }

@@ -229,7 +229,9 @@ impl Engine {
         if !pulse.may_send || self.members.links.is_empty() || (is_well && !is_burst) {
             return None;
         }
-        let may_idle = self.term().is_none_or(|term| term == Settings::LONGEST_TERM);
+        // A replica counts a grace from the last heartbeat that it read, however late that was.
+        let may_idle = self.term().is_none_or(|term| term == Settings::LONGEST_TERM)
+            && self.grace.ends_at() <= time;
         let rhythm = &mut self.rhythm;
         rhythm.is_idle = may_idle
             && !is_burst

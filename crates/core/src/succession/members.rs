@@ -97,10 +97,12 @@ impl Link {
             *is_yes |= streak.extend(beat.sent_at, now);
         }
         let Some(sent_at) = had.checked_sub(1).map(|last| beats[last].sent_at) else { return };
+        // An old acknowledgement must not end a silence that has been noticed since.
+        let is_news = self.member.is_none_or(|member| member.followed_at < sent_at);
         if self.progress.extend(sent_at, now) {
             self.member.get_or_insert(Member { followed_at: sent_at, silent_since: None });
         }
-        if let Some(member) = self.member.as_mut().filter(|it| it.followed_at <= sent_at) {
+        if let Some(member) = self.member.as_mut().filter(|_| is_news) {
             member.followed_at = sent_at;
             if next.is_none_or(|next| now < next.sent_at.plus_ms(TOLERATED_LAG)) {
                 member.silent_since = next.map(|next| next.sent_at.plus_ms(PROMPT));

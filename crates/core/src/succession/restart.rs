@@ -8,7 +8,7 @@ use crate::limits::{MAX_TOKEN, UNREADABLE_TOKEN};
 use crate::rules::Transaction;
 use crate::schedule::Job;
 use crate::state::Tokens;
-use crate::{Change, Engine, Hold, Millis, Mode, Now, Time};
+use crate::{Change, Engine, Hold, Lock, Millis, Mode, Now, Time};
 use std::collections::BTreeSet;
 
 /// The machine's clocks.
@@ -18,6 +18,12 @@ pub struct Reading<'a> {
     pub boot_id: &'a [u8],
     pub time: Time,
     pub wall_micros: u64,
+}
+
+impl Reading<'_> {
+    /// The state file is written again when the wall clock has moved by more than this against
+    /// the monotonic one, as in a step or a suspension.
+    pub const STEP_MICROS: u64 = 10_000;
 }
 
 /// One of the server's files, at the start.
@@ -37,7 +43,8 @@ impl Saved {
     }
 
     fn age(&self, clocks: Reading<'_>) -> u64 {
-        self.certain_age(clocks).unwrap_or(clocks.wall_micros.saturating_sub(self.wall_micros))
+        let written_by = self.wall_micros.saturating_add(Reading::STEP_MICROS);
+        self.certain_age(clocks).unwrap_or(clocks.wall_micros.saturating_sub(written_by))
     }
 
     /// The date for the new run. It goes on from the last, unless no hold depends on that.
@@ -94,7 +101,7 @@ impl Engine {
     fn resume_from(&mut self, saved: Saved, clocks: Reading<'_>, now: Now) -> Millis {
         let (age, is_certain) = (saved.age(clocks), saved.certain_age(clocks).is_some());
         let Saved { testament, window, longest_lease, ceiling, data, .. } = saved;
-        let aged = testament.token.min(MAX_TOKEN) + age;
+        let aged = testament.token.min(MAX_TOKEN) + age + Reading::STEP_MICROS;
         let token = match data {
             Data::Saved(_) => aged,
             _ if is_certain => aged + Tokens::UNSAVED_MICROS,
@@ -131,13 +138,13 @@ impl Engine {
     }
 
     /// The server has loaded its own RDB file or AOF.
-    pub fn data_loaded(&mut self, from_aof: bool, now: Time) {
+    pub fn data_loaded(&mut self, from_aof: bool, now: Now) {
         let is_whole = match std::mem::replace(&mut self.expected_data, Data::Unsynced) {
             Data::SyncedAof => from_aof,
             Data::Saved(holds) => holds == self.table.hold_count() as u64,
             // An AOF has the releases, and may have an import that the journal does not have yet.
-            Data::Journaled if !from_aof => {
-                self.end_released_holds(now);
+            data @ (Data::Journaled | Data::Unsynced) if !from_aof => {
+                self.end_stale_holds(data == Data::Journaled, now);
                 false
             }
             Data::Unsynced | Data::Journaled | Data::Replicated => false,
@@ -145,14 +152,23 @@ impl Engine {
         if is_whole && !self.window.is_absent {
             self.flush_journal(None);
             self.grace.restart = Gap::NONE;
-            self.update_grace(now);
+            self.update_grace(now.time);
         }
         self.keep_all_holds();
     }
 
     /// An old RDB file may have long holds that were released since. They would keep their names
-    /// taken for the rest of their leases.
-    fn end_released_holds(&mut self, now: Time) {
+    /// taken for the rest of their leases. And if the file came from a former primary, its dates
+    /// may bring back ordinary holds that have ended. The token clock is the same on both servers.
+    fn end_stale_holds(&mut self, journal_is_whole: bool, now: Now) {
+        let (clock, now) = (self.tokens.clock(now.date_micros), now.time);
+        let waited_out_by = self.grace.ends_at().max(now);
+        let is_stale = |hold: &Hold| match hold.frees_at() <= waited_out_by {
+            true => {
+                self.is_primary && hold.token + hold.ends_at.micros_since(hold.granted_at) <= clock
+            }
+            false => journal_is_whole,
+        };
         let records = self.journal.unrestored.iter().flat_map(|(_, records)| records.values());
         let kept: BTreeSet<_> = records.map(|&(token, _)| token).collect();
         for id in Vec::from_iter((0..).map_while(|page| self.table.ids_in(page)).flatten()) {
@@ -160,7 +176,7 @@ impl Engine {
             // A resend may have given a hold a new token, which the journal did not have yet.
             let owners = self.journal.unrestored.get(lock.name());
             let is_released = |(owner, hold): &(&[u8], Hold)| {
-                self.grace.ends_at().max(now) < hold.frees_at()
+                is_stale(hold)
                     && !kept.contains(&hold.token)
                     && !owners.is_some_and(|records| records.contains_key(*owner))
                     && hold.token != UNREADABLE_TOKEN
@@ -189,6 +205,20 @@ impl Transaction<'_, '_> {
         }
     }
 
+    fn put_back(&mut self, key: usize, mode: Mode, owner: &[u8], hold: Hold) {
+        let others = self.lock(key).into_iter().flat_map(Lock::holds).filter(|it| it.0 != owner);
+        let others = Vec::from_iter(others.map(|it| it.0.to_vec()));
+        if mode == Mode::Shared || others.is_empty() {
+            return self.commit(key, Change::Put { mode, owner, hold });
+        }
+        // A record keeps no exclusive hold that this transaction goes on to end, and the AOF would
+        // then keep the others. So it gets their ends now, and the hold a moment later.
+        others.iter().for_each(|owner| self.commit(key, Change::End { owner }));
+        self.apply(key, Change::Put { mode, owner, hold });
+        let id = self.keys[key].lock.expect("it has a hold");
+        self.engine.moved.mark_undated(id, &mut self.engine.schedule);
+    }
+
     #[cold]
     fn restore_key(&mut self, key: usize) {
         let (name, now) = (self.name(key), self.now);
@@ -203,7 +233,7 @@ impl Transaction<'_, '_> {
             if rival.is_none_or(|it| {
                 (it.token, it.frees_at()) <= (hold.token, hold.frees_at().plus_ms(1))
             }) {
-                self.commit(key, Change::Put { mode, owner, hold });
+                self.put_back(key, mode, owner, hold);
             }
             match self.keys[key].lock {
                 Some(id) if rival.is_none_or(|it| it.token <= hold.token) => {

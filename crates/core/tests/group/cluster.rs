@@ -94,7 +94,20 @@ impl World {
             (Some(Flaw::NoWordOfMoves), Message::Notice(it)) => it.moves_left = 0,
             _ => {}
         }
+        if let Message::Notice(notice) = &message {
+            self.servers[server].closes_until =
+                self.now + notice.testament.grace_left as Micros * MS;
+            if server != self.leader && self.shard_of(self.leader).contains(&server) {
+                self.allow_closure(server);
+            }
+        }
         self.broadcast(server, &message);
+    }
+
+    /// A primary that has been replaced cannot take back the grace that it told the others of.
+    fn allow_closure(&mut self, replaced: usize) {
+        let stale_until = &mut self.audit.pause.stale_until;
+        *stale_until = (*stale_until).max(self.servers[replaced].closes_until + SLACK);
     }
 
     pub fn ask_peers(&mut self, server: usize) {
@@ -220,6 +233,7 @@ impl World {
         cluster.views[heir][home] =
             Config { epoch: cluster.views[heir][home].epoch + 1, primary: heir };
         (cluster.failed, cluster.fails_at) = (None, None);
+        self.allow_closure(self.leader);
         self.promote(heir);
         for server in 0..self.servers.len() {
             if self.reaches(heir, server) {

@@ -180,8 +180,8 @@ impl World {
     }
 
     fn load_data(&mut self, server: usize) {
-        let (has_aof, time, it) =
-            (self.setup.has_aof(), self.moment(server).time, &mut self.servers[server]);
+        let (has_aof, moment, it) =
+            (self.setup.has_aof(), self.moment(server), &mut self.servers[server]);
         let snapshot = it.disk.snapshot.clone();
         self.audit.has_seen_lag |= !it.is_primary() && !has_aof && snapshot.is_some();
         for (key, record) in snapshot.iter().flat_map(|it| it.records.iter().enumerate()) {
@@ -194,7 +194,7 @@ impl World {
             it.replay(key, &write, Origin::Aof, self.now);
         }
         if has_aof || snapshot.is_some() {
-            it.engine.data_loaded(has_aof, time);
+            it.engine.data_loaded(has_aof, moment);
         }
         // Only an RDB file says where in the stream it was made.
         match snapshot.map(|it| it.position).filter(|_| !has_aof) {

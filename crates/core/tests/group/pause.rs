@@ -20,7 +20,7 @@ pub struct Pause {
     since: Option<Micros>,
     /// Refusals are allowed until then.
     until: Micros,
-    /// And until then, for a notice of a grace that was held up on its way.
+    /// And until then, for a notice of a grace that was held up, or whose sender was replaced.
     pub stale_until: Micros,
     /// `until`, without the latest failover.
     earlier_until: Micros,

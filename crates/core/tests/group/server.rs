@@ -58,6 +58,9 @@ pub struct Server {
     /// What the module last saw of `wall - monotonic`.
     pub known_wall: Micros,
 
+    /// Until when its notices have closed its slots.
+    pub closes_until: Micros,
+
     /// Whom it is told to replicate.
     pub primary: Option<usize>,
     pub position: Position,
@@ -86,6 +89,7 @@ impl Server {
             wall: EPOCH_MICROS,
             date: 0,
             known_wall: 0,
+            closes_until: 0,
             primary,
             position: Position::default(),
             uplink: None,
@@ -247,7 +251,7 @@ impl World {
             Manager::Cluster => it.engine.cluster_has(nodes, time),
             _ => it.engine.watched_by(watchers, time),
         }
-        if (it.wall - it.monotonic - it.known_wall).abs() > SECOND {
+        if (it.wall - it.monotonic - it.known_wall).unsigned_abs() > Reading::STEP_MICROS {
             it.known_wall = it.wall - it.monotonic;
             it.engine.save_state();
         }
