@@ -88,6 +88,8 @@ pub struct Lag {
     least_age: Option<i64>,
     /// The greatest lag, and when the last hold from a late record ends.
     worst: Option<(u64, Time)>,
+    /// When the last hold from any record ends.
+    holds_end: Option<Time>,
 }
 
 impl Lag {
@@ -97,9 +99,16 @@ impl Lag {
     const LONGEST_CONSTANT_MICROS: i64 = 10_000_000;
 
     pub fn note(&mut self, age_micros: i64, holds_end: Time, now: Time) {
-        let least = *self.least_age.insert(self.least_age.unwrap_or(i64::MAX).min(age_micros));
-        let skew = least - least.clamp(0, Self::LONGEST_CONSTANT_MICROS);
-        self.note_late((age_micros - skew).unsigned_abs(), holds_end, now);
+        let skew = |age: i64| age - age.clamp(0, Self::LONGEST_CONSTANT_MICROS);
+        let before = self.least_age.unwrap_or(age_micros);
+        let least = *self.least_age.insert(before.min(age_micros));
+        // What was put down to the clocks was lag, as when a replica reads a backlog after a restart.
+        if let (more @ 1.., Some(end)) = (skew(before).abs_diff(skew(least)), self.holds_end) {
+            let until = self.worst.map_or(end, |it| it.1.max(end));
+            self.worst = Some((self.worst_micros(now) + more, until));
+        }
+        self.holds_end = self.holds_end.max(Some(holds_end));
+        self.note_late((age_micros - skew(least)).unsigned_abs(), holds_end, now);
     }
 
     /// Some holds here may outlast the primary's copies by so many microseconds.
