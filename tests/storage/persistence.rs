@@ -34,6 +34,9 @@ fn across_a_crash<T>(prepare: impl Fn(&Server) -> T, check: impl Fn(&Server, T))
         println!("{config:?}, {command}");
         let mut server = Server::builder().config(config).start();
         let prepared = prepare(&server);
+        // A release does not wait for the module's journal, so a crash right after it could bring
+        // a long hold back. There is no grace to end, but this command does wait.
+        server.conn().expect("DLOCK.GRACE END => 0");
         store(&mut server.conn(), command);
         server.restart();
         check(&server, prepared);
