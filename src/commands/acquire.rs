@@ -5,7 +5,7 @@ use super::source::caller;
 use crate::ffi::{Call, Command, Context, Str};
 use crate::server::{Answer, Response};
 use dlock_core::request::{self, ANY_OWNER, forbid};
-use dlock_core::{Acquired, Refusal};
+use dlock_core::{Acquired, Refusal, session_id};
 use uuid::Uuid;
 
 pub struct Acquire;
@@ -42,7 +42,7 @@ fn run<'a>(
     if channel.is_some_and(|channel| !context.may_publish(channel)) {
         return Err(Refusal::NoChannelAccess);
     }
-    let caller = caller(context, flags)?;
+    let caller = caller(context, flags, request.session)?;
     request.wait = request.wait.filter(|_| caller.can_wait);
 
     let made_owner = (request.owner == ANY_OWNER).then(Uuid::new_v4);
@@ -51,6 +51,12 @@ fn run<'a>(
 
     keys.write(context, |it| {
         Ok(match it.acquire(&request, caller)? {
+            Acquired::Granted(token) if caller.number.is_some() => {
+                Response::promise(it, caller, request.owner, token, request.terms.lease)
+            }
+            Acquired::Waiting(_) if caller.number.is_some() => {
+                Response::Reply(Answer::InSession(session_id(caller.client), None))
+            }
             Acquired::Granted(token) => Response::Reply(Answer::granted(token, made_owner)),
             Acquired::Waiting(waiter) if channel.is_none() => Response::Block(waiter, made_owner),
             Acquired::Waiting(_) | Acquired::Busy => Response::Reply(Answer::Null),

@@ -11,7 +11,7 @@ impl Command for Cancel {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let owner = request::cancel(call.after_key())?;
+        let owner = request::owner(call.after_key())?;
         require_primary(call.context.flags())?;
         server::write(call.context, call.key(), |it| Ok(Response::integer(it.cancel(owner))))
     }

@@ -1,6 +1,6 @@
 //! `DLOCK.CHECK`.
 
-use super::source::require_primary;
+use super::source::reader;
 use crate::ffi::{Call, Command};
 use crate::server;
 use dlock_core::{Refusal, request};
@@ -11,10 +11,9 @@ impl Command for Check {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let claim = request::claim(call.after_key())?;
+        let (claim, session) = request::claim(call.after_key())?;
         // Not on a replica, which may not have heard that the hold has ended.
-        let flags = call.context.flags();
-        require_primary(flags)?;
-        server::check(call.context, call.key(), claim, flags.may_block())
+        let caller = reader(call.context, call.context.flags(), session)?;
+        server::check(call.context, call.key(), claim, caller)
     }
 }

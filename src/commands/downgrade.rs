@@ -11,10 +11,11 @@ impl Command for Downgrade {
     type Error = Refusal;
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
-        let claim = request::claim(call.after_key())?;
-        let caller = caller(call.context, call.context.flags())?;
+        let (claim, session) = request::claim(call.after_key())?;
+        let caller = caller(call.context, call.context.flags(), session)?;
         server::write(call.context, call.key(), |it| {
-            it.downgrade(claim, caller).map(Response::integer)
+            let left = it.downgrade(claim, caller)?;
+            Ok(Response::promise(it, caller, claim.owner, left, left))
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::ffi::{Call, Command, Context};
 use crate::server;
-use dlock_core::{Mode, Refusal, View, request};
+use dlock_core::{Mode, Refusal, View, request, session_id};
 
 pub struct Info;
 
@@ -31,24 +31,28 @@ fn reply(context: &Context, view: &View<'_>, count: usize) {
     context.reply_bytes("holders");
     context.reply_array(holders.min(count));
     for (owner, hold) in view.holders().take(count) {
-        context.reply_map(6);
+        context.reply_map(7);
         context.reply_text_field("owner", owner);
         context.reply_number_field("token", hold.token);
         context.reply_number_field("depth", hold.depth.into());
         context.reply_number_field("ttl_ms", hold.ms_left(now));
         context.reply_number_field("held_ms", now.ms_since(hold.granted_at));
         context.reply_number_field("weight", hold.weight);
+        context.reply_number_field("revoked", hold.is_revoked().into());
     }
 
     context.reply_bytes("waiters");
     context.reply_array(waiters.min(count));
     for waiter in view.waiters().take(count) {
-        let client = waiter.listener.as_ref().map(|listener| listener.client);
+        let client = waiter.listener.as_ref().map(|listener| match waiter.ticket() {
+            Some(ticket) => ("session_id", session_id(ticket.session)),
+            None => ("client_id", listener.client),
+        });
         context.reply_map(4 + usize::from(client.is_some()));
         context.reply_text_field("owner", &waiter.owner);
         context.reply_text_field("mode", waiter.terms.mode.as_str());
         context.reply_number_field("waited_ms", now.ms_since(waiter.since));
         context.reply_number_field("weight", waiter.terms.weight);
-        client.inspect(|&client| context.reply_number_field("client_id", client));
+        client.inspect(|&(field, id)| context.reply_number_field(field, id));
     }
 }

@@ -1,5 +1,6 @@
 //! The commands: each parses its arguments, asks the rules, and replies.
 
+mod abandon;
 mod acquire;
 mod cancel;
 mod check;
@@ -12,9 +13,11 @@ mod info;
 mod internal;
 mod keys;
 mod log;
+mod poll;
 mod reenter;
 mod release;
 mod renew;
+mod revoke;
 mod source;
 mod table;
 

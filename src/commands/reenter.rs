@@ -3,7 +3,7 @@
 use super::source::caller;
 use crate::ffi::{Call, Command};
 use crate::server::{self, Response};
-use dlock_core::{Refusal, request};
+use dlock_core::{Millis, Refusal, request};
 
 pub struct Reenter;
 
@@ -12,9 +12,10 @@ impl Command for Reenter {
 
     fn run(call: &Call<'_>) -> Result<(), Refusal> {
         let request = request::reenter(call.after_key())?;
-        let caller = caller(call.context, call.context.flags())?;
+        let caller = caller(call.context, call.context.flags(), request.session)?;
         server::write(call.context, call.key(), |it| {
-            it.reenter(&request, caller).map(Response::integer)
+            let depth = it.reenter(&request, caller)?;
+            Ok(Response::promise(it, caller, request.claim.owner, depth.into(), Millis::MAX))
         })
     }
 }

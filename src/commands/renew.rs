@@ -35,6 +35,9 @@ fn run<'a>(
     let request = request::renew(args)?;
     let flags = context.flags();
     request::forbid(request.autorenew && flags.in_script(), super::AUTORENEW_IN_SCRIPT)?;
-    let caller = caller(context, flags)?;
-    keys.write(context, |it| it.renew(&request, caller).map(Response::integer))
+    let caller = caller(context, flags, request.session)?;
+    keys.write(context, |it| {
+        let left = it.renew(&request, caller)?;
+        Ok(Response::promise(it, caller, request.claim.owner, left, left))
+    })
 }

@@ -2,8 +2,8 @@
 
 use super::keys::Counted;
 use super::{
-    acquire, cancel, check, contended, doctor, downgrade, grace, help, info, internal, log,
-    reenter, release, renew,
+    abandon, acquire, cancel, check, contended, doctor, downgrade, grace, help, info, internal,
+    log, poll, reenter, release, renew, revoke,
 };
 use crate::ffi::ArgKind::{Block, Flag, Integer, Key, OneOf, Text};
 use crate::ffi::{Arg, ArgKind, Call, Command, CommandSpec, Keys, Runner};
@@ -46,6 +46,12 @@ const WAITING: &[Arg] =
     &[after(c"WAIT", c"wait-ms", Integer), after(c"QUEUE", c"queue", Block(QUEUE))];
 const WATCHDOG: &[Arg] = &[after(c"MAXHOLD", c"maxhold-ms", Integer), AUTORENEW];
 
+const SESSION: Arg = optional(after(
+    c"SESSION",
+    c"session",
+    Block(&[value(c"name", Text), value(c"number", Integer)]),
+));
+
 const RECORD: Arg = value(c"record", Text);
 
 /// These arguments, and then the options of `ACQUIRE`.
@@ -62,6 +68,7 @@ macro_rules! acquire_args {
             optional(value(c"watchdog", Block(WATCHDOG))),
             optional(after(c"HOLDING", c"holding", Block(HOLDING))),
             optional(after(c"IDEMPOTENT", c"idempotent", Flag)),
+            SESSION,
         ]
     };
 }
@@ -158,7 +165,7 @@ pub const PUBLIC: &[CommandSpec] = &[
         name: c"dlock.reenter",
         runner: Runner::of::<reenter::Reenter>(),
         summary: c"Nests one level deeper in a hold and extends its lease. Returns the new depth.",
-        args: &[KEY, OWNER, optional(after(c"LEASE", c"lease-ms", Integer)), TOKEN, DEPTH],
+        args: &[KEY, OWNER, optional(after(c"LEASE", c"lease-ms", Integer)), TOKEN, DEPTH, SESSION],
         ..WRITE
     },
     CommandSpec {
@@ -166,7 +173,7 @@ pub const PUBLIC: &[CommandSpec] = &[
         runner: Runner::of::<renew::Renew>(),
         arity: -4,
         summary: c"Extends the lease of a hold. Returns the milliseconds left.",
-        args: &[KEY, OWNER, LEASE, TOKEN, AUTORENEW],
+        args: &[KEY, OWNER, LEASE, TOKEN, AUTORENEW, SESSION],
         ..WRITE
     },
     WRITE,
@@ -185,7 +192,7 @@ pub const PUBLIC: &[CommandSpec] = &[
         runner: Runner::of::<Counted<renew::Renew>>(),
         arity: -5,
         summary: c"Extends the leases of several holds, all or none. Returns the least milliseconds left.",
-        args: &[NUMKEYS, KEYS, OWNER, LEASE, TOKEN, AUTORENEW],
+        args: &[NUMKEYS, KEYS, OWNER, LEASE, TOKEN, AUTORENEW, SESSION],
         ..WRITE_ALL
     },
     WRITE_ALL,
@@ -194,7 +201,7 @@ pub const PUBLIC: &[CommandSpec] = &[
         runner: Runner::of::<downgrade::Downgrade>(),
         summary: c"Makes an exclusive hold shared, with no gap. Returns the milliseconds left.",
         since: c"0.2.0",
-        args: &[KEY, OWNER, TOKEN],
+        args: &[KEY, OWNER, TOKEN, SESSION],
         ..WRITE
     },
     CommandSpec {
@@ -206,13 +213,56 @@ pub const PUBLIC: &[CommandSpec] = &[
         ..WRITE
     },
     CommandSpec {
+        name: c"dlock.abandon",
+        runner: Runner::of::<abandon::Abandon>(),
+        arity: 3,
+        summary: c"Ends an owner's wait or hold, and refuses that owner for a minute. Returns 1 if it had either.",
+        since: c"0.3.0",
+        args: &[KEY, OWNER],
+        ..WRITE
+    },
+    CommandSpec {
+        name: c"dlock.mabandon",
+        runner: Runner::of::<Counted<abandon::Abandon>>(),
+        summary: c"Does what DLOCK.ABANDON does, on several keys.",
+        since: c"0.3.0",
+        args: &[NUMKEYS, KEYS, OWNER],
+        ..WRITE_ALL
+    },
+    CommandSpec {
+        name: c"dlock.poll",
+        runner: Runner::of::<poll::Poll>(),
+        // Neither write, which a pause would hold up, nor readonly, which clients send to replicas.
+        flags: c"blocking deny-script",
+        categories: "read slow blocking",
+        keys: Keys::ReadOne,
+        arity: 5,
+        summary: c"Keeps a session alive, and waits for its outcomes. Returns a cursor and those outcomes.",
+        complexity: c"O(M log N), where M is the number of outcomes returned",
+        since: c"0.3.0",
+        args: &[KEY, value(c"name", Text), value(c"cursor", Integer), value(c"wait-ms", Integer)],
+        ..WRITE
+    },
+    CommandSpec {
+        name: c"dlock.revoke",
+        runner: Runner::of::<revoke::Revoke>(),
+        flags: c"write admin",
+        categories: "write admin dangerous slow",
+        arity: -2,
+        summary: c"Breaks a lock safely: its holds get no more time. Returns the milliseconds until it is free, or null.",
+        complexity: c"O(M log N), where M is the number of holds revoked",
+        since: c"0.3.0",
+        args: &[KEY, TOKEN],
+        ..WRITE
+    },
+    CommandSpec {
         name: c"dlock.check",
         runner: Runner::of::<check::Check>(),
         flags: c"readonly fast",
         categories: "read fast",
         keys: Keys::ReadOne,
         summary: c"Fails unless the owner holds the lock. Returns the milliseconds left.",
-        args: &[KEY, OWNER, TOKEN],
+        args: &[KEY, OWNER, TOKEN, SESSION],
         ..WRITE
     },
     CommandSpec {

@@ -21,6 +21,14 @@ impl Drop for User {
 }
 
 impl Context {
+    /// Of the calling connection. It is empty if the server knows of none.
+    pub fn user_name(&self) -> OwnedStr {
+        // SAFETY: the context is live. Without automatic memory, the string is ours to free.
+        unsafe {
+            OwnedStr::adopt(api!(RedisModule_GetClientUserNameById)(self.0, self.client_id()))
+        }
+    }
+
     /// Whether the calling connection's user may publish on `channel`. `ACL LOG` shows a refusal.
     ///
     /// The `getchannels-api` flag would have the server check this, but Redis 8.8 then takes a
@@ -29,15 +37,9 @@ impl Context {
         const PUBLISH: i32 = raw::REDISMODULE_CMD_CHANNEL_PUBLISH.cast_signed();
         const REASON: u32 = raw::RedisModuleACLLogEntryReason_REDISMODULE_ACL_LOG_CHANNEL;
         let channel = OwnedStr::new(channel);
-        // SAFETY: the context is live. The name is checked for null, and freed once.
+        let Some(user) = User::named(self.user_name().get()) else { return false };
+        // SAFETY: the context, the user and the channel are live.
         unsafe {
-            let name = api!(RedisModule_GetClientUserNameById)(self.0, self.client_id());
-            if name.is_null() {
-                return false;
-            }
-            let user = User::named(Str::new(name));
-            api!(RedisModule_FreeString)(self.0, name);
-            let Some(user) = user else { return false };
             let allowed =
                 api!(RedisModule_ACLCheckChannelPermissions)(user.0, channel.get().0, PUBLISH)
                     == OK;

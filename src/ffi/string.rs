@@ -38,6 +38,14 @@ impl OwnedStr {
         })
     }
 
+    /// Null gives an empty string.
+    ///
+    /// # Safety
+    /// `raw` is null, or a string that nothing else will free.
+    pub(super) unsafe fn adopt(raw: *mut RedisModuleString) -> Self {
+        if raw.is_null() { Self::new(b"") } else { Self(raw) }
+    }
+
     pub fn get(&self) -> Str<'_> {
         Str(self.0, PhantomData)
     }

@@ -4,10 +4,10 @@ use super::outbox::Answer;
 use super::state::state;
 use super::{APPLY, MAPPLY, clock, inject_panic, waiting};
 use crate::ffi::{Content, Context, Handle, INTERNAL_ERROR, OwnedStr, Str, WriteKey, guard};
-use dlock_core::request::Claim;
+use dlock_core::request::{Caller, Claim};
 use dlock_core::{
-    Checked, Effects, Engine, Event, LockId, Log, Name, OpenKey, PromiseId, Refusal, Replication,
-    Time, Transaction, View, WaiterId,
+    Checked, Effects, Engine, Event, LockId, Log, Millis, Name, OpenKey, PromiseId, Refusal,
+    Replication, Time, Transaction, View, WaiterId, session_id,
 };
 use uuid::Uuid;
 
@@ -22,6 +22,24 @@ impl Response {
     #[inline]
     pub fn integer(value: impl Into<u64>) -> Self {
         Self::Reply(Answer::Integer(value.into()))
+    }
+
+    /// For a command that has promised the owner time on all its keys, but no more than `most`.
+    #[inline]
+    pub fn promise(
+        it: &mut Transaction<'_, '_>,
+        caller: Caller,
+        owner: &[u8],
+        value: u64,
+        most: Millis,
+    ) -> Self {
+        Self::Reply(match caller.number {
+            None => Answer::Integer(value),
+            Some(_) => Answer::InSession(
+                session_id(caller.client),
+                it.tell_session(caller, owner, value, most),
+            ),
+        })
     }
 
     #[inline(always)]
@@ -62,16 +80,23 @@ pub fn with_log<T>(act: impl FnOnce(&mut Log) -> T) -> T {
     act(&mut state().engine.log)
 }
 
+pub fn refuse_owner(context: &Context, keys: &[Str<'_>], owner: &[u8]) -> Result<(), Refusal> {
+    let db = context.db();
+    let names = keys.iter().map(|key| Name { db, key: key.bytes() });
+    state().engine.refuse_owner(names, owner, clock::time())
+}
+
 pub fn check(
     context: &Context,
     key: Str<'_>,
     claim: Claim<'_>,
-    can_wait: bool,
+    caller: Caller,
 ) -> Result<(), Refusal> {
     let (id, name) =
         (lock_in(context.content_of(key))?, Name { db: context.db(), key: key.bytes() });
+    let now = clock::now();
     let Checked { left, promise, record } =
-        state().engine.check(name, id, claim, can_wait, clock::now())?;
+        state().engine.check(name, id, claim, caller.can_wait, now)?;
     if let Some((promise, record)) = promise.zip(record) {
         // A command that only reads runs in a pause too, where replicating would crash the server.
         if context.writes_are_paused() {
@@ -80,7 +105,13 @@ pub fn check(
         }
         context.replicate(APPLY, key, &record);
     }
-    Response::integer(left).give(context, promise)
+    if caller.number.is_none() {
+        return Response::integer(left).give(context, promise);
+    }
+    let (locks, reply) = ([(name, id)].into_iter(), (claim.owner, left, left));
+    let told = state().engine.tell_session(caller, locks, reply, promise, now.time);
+    Answer::InSession(session_id(caller.client), told).send(context);
+    Ok(())
 }
 
 /// Runs a rule on a command's one key, and responds.

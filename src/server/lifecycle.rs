@@ -1,7 +1,7 @@
 //! Roles, loading, flushes, evictions, closed connections and the stop.
 
 use super::state::state;
-use super::{access, clock, doctor, group, hellos, peers, reclaim, restart};
+use super::{access, clock, doctor, group, hellos, peers, reclaim, restart, waiting};
 use crate::ffi::{Context, EventHandler, LoadSource, ServerEvent, log_notice, server_info};
 use dlock_core::succession::Reading;
 use dlock_core::{Hazard, Name, Now, Time};
@@ -165,6 +165,8 @@ fn on_cron(context: &Context, now: Time) {
     if std::mem::replace(&mut state.members, members) != members && context.flags().is_primary() {
         log_notice(&format!("replicas that must confirm each long lease: {members}"));
     }
+    // The promises of sessions block no connection, so nothing else would subscribe for them.
+    waiting::listen_for_replicas(context, &mut state);
     state.engine.take_expired_key();
     state.alarm.on_cron(now);
     if reclaim::is_pending() {

@@ -23,6 +23,7 @@ mod restart;
 mod search;
 
 // What answers clients.
+mod sessions;
 mod waiting;
 
 // What runs the rules.
@@ -39,12 +40,14 @@ mod worker;
 pub use access::is_probing;
 pub use doctor::hazards;
 pub use executor::{
-    Response, check, inspect, is_other_type, make_way, read, with_log, write, write_all,
+    Response, check, inspect, is_other_type, make_way, read, refuse_owner, with_log, write,
+    write_all,
 };
 pub use group::{end_grace, heard};
 pub use lifecycle::Lifecycle;
 pub use metrics::Metrics;
 pub use outbox::Answer;
+pub use sessions::{enter_session, poll};
 pub use settings::{NUMERIC_SETTINGS, TEXT_SETTINGS};
 pub use storage::LockType;
 pub use worker::on_timer;

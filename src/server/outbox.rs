@@ -1,7 +1,7 @@
 //! Pending replies: blocked connections, messages for `QUEUE`, and what waits for replicas.
 
 use crate::ffi::{Blocked, Context};
-use dlock_core::{ClientId, Outcome, PromiseId, Refusal, Token, WaiterId, Wake};
+use dlock_core::{ClientId, Outcome, PromiseId, Refusal, Token, Told, Via, WaiterId, Wake};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use uuid::Uuid;
@@ -14,6 +14,8 @@ pub enum Answer {
     /// A grant to an owner that the server made.
     TokenAndOwner(Token, Uuid),
     Depths(Vec<Option<u32>>),
+    /// With the session's id. `None` if the outcome is to come by its poll.
+    InSession(u64, Option<Told>),
     Error(Refusal),
 }
 
@@ -43,9 +45,19 @@ impl Answer {
                     }
                 }
             }
+            Self::InSession(id, Some(told)) => send_outcome(context, *id, "OK", *told),
+            Self::InSession(id, None) => send_outcome(context, *id, "PENDING", Told::default()),
             Self::Error(refusal) => context.reply_error(refusal),
         }
     }
+}
+
+/// The status is a string even for an error, since many clients cannot read one inside an array.
+pub fn send_outcome(context: &Context, number: u64, status: &str, told: Told) {
+    context.reply_array(5);
+    context.reply_integer(number);
+    context.reply_bytes(status);
+    [told.value, told.waited, told.left].into_iter().for_each(|it| context.reply_integer(it));
 }
 
 pub struct BlockedWait {
@@ -69,6 +81,8 @@ pub enum Unconfirmed {
 #[derive(Default)]
 pub struct Outbox {
     pub blocked: BTreeMap<ClientId, BlockedWait>,
+    /// Each with its session.
+    pub polls: BTreeMap<ClientId, (Blocked<ClientId>, ClientId)>,
     pub messages: VecDeque<Message>,
     pub unconfirmed: BTreeMap<PromiseId, Unconfirmed>,
 }
@@ -89,7 +103,7 @@ impl Outbox {
         if let Some(id) = promise {
             blocked.iter_mut().for_each(|entry| entry.get_mut().promise = promise);
             self.unconfirmed.insert(id, Unconfirmed::Wake(wake));
-        } else if wake.listener.channel.is_some() {
+        } else if matches!(wake.listener.via, Via::Channel(_)) {
             self.messages.extend(message(wake));
         } else if let Some(entry) = blocked {
             let BlockedWait { connection, made_owner, .. } = entry.remove();
@@ -114,12 +128,8 @@ impl Outbox {
 
 fn answer(outcome: Outcome, made_owner: Option<Uuid>) -> Answer {
     match outcome {
-        Outcome::Granted(token) => Answer::granted(token, made_owner),
         Outcome::TimedOut | Outcome::Cancelled | Outcome::Superseded => Answer::Null,
-        Outcome::WrongType => Answer::Error(Refusal::WrongType),
-        Outcome::Moved => Answer::Error(Refusal::Moved),
-        Outcome::Demoted => Answer::Error(Refusal::Demoted),
-        Outcome::Unconfirmed => Answer::Error(Refusal::Unconfirmed),
+        _ => outcome.result().map_or_else(Answer::Error, |it| Answer::granted(it, made_owner)),
     }
 }
 
@@ -134,5 +144,6 @@ fn message(wake: Wake) -> Option<Message> {
     };
     let head = format!("{token} {word} ");
     let text = [head.as_bytes(), &wake.owner, b" ", wake.names[0].get().key].concat();
-    Some(Message { channel: wake.listener.channel?, text })
+    let Via::Channel(channel) = wake.listener.via else { return None };
+    Some(Message { channel, text })
 }

@@ -1,5 +1,6 @@
 //! Giving back the memory of locks that the server has freed.
 
+use super::clock;
 use super::state::state;
 use crate::ffi::on_main_thread;
 use dlock_core::LockId;
@@ -36,5 +37,5 @@ pub fn some() {
 }
 
 fn forget(id: LockId) {
-    state().engine.freed(id);
+    state().engine.freed(id, clock::time());
 }

@@ -14,7 +14,7 @@ pub fn try_each_db(context: &TimerContext, missing: LockId, name: Name<'_>) {
     let key = OwnedStr::new(name.key);
     for db in (0..).take_while(|&db| context.select_db(db)).filter(|_| !context.db_is_empty()) {
         if let Content::Ours(Handle(id)) = context.open_to_write(key.get()).content() {
-            state().engine.seen_at(LockId(id), Name { db, ..name });
+            state().engine.seen_at(LockId(id), Name { db, ..name }, clock::time());
         }
     }
     state().engine.located(missing, clock::time());
@@ -27,7 +27,7 @@ pub fn scan_a_little(context: &TimerContext) {
     while let Some((db, cursor)) = &mut scan {
         let db = *db;
         let mut note =
-            |key: &[u8], Handle(id)| state().engine.seen_at(LockId(id), Name { db, key });
+            |key: &[u8], Handle(id)| state().engine.seen_at(LockId(id), Name { db, key }, start);
         if !state().engine.has_missing_locks() || !context.select_db(db) {
             scan = None;
         } else if !cursor.advance(context, &mut note) {

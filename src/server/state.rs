@@ -43,7 +43,20 @@ pub struct State {
 impl State {
     /// Lets go of the replies that have all that they waited for.
     pub fn send_kept(&mut self) {
-        self.engine.take_kept().into_iter().for_each(|id| self.outbox.settle(id, Ok(())));
+        self.engine
+            .take_kept(clock::time())
+            .into_iter()
+            .for_each(|id| self.outbox.settle(id, Ok(())));
+    }
+
+    /// Their replies are made later in this pass of the event loop, so each has all its news.
+    #[cold]
+    fn answer_polls(&mut self) {
+        for client in self.engine.take_ready_polls() {
+            if let Some((connection, session)) = self.outbox.polls.remove(&client) {
+                connection.unblock(session);
+            }
+        }
     }
 
     #[inline]
@@ -82,7 +95,8 @@ lazy_static! {
     });
 }
 
-/// When it is dropped, it makes sure that the worker runs in time for whatever has changed.
+/// When it is dropped, it answers the polls that have news, and makes sure that the worker runs in
+/// time for whatever has changed.
 pub struct StateGuard(MutexGuard<'static, State>);
 
 /// Never hold this while opening or deleting a key, notifying, publishing or running a command:
@@ -115,6 +129,9 @@ impl DerefMut for StateGuard {
 impl Drop for StateGuard {
     #[inline(always)]
     fn drop(&mut self) {
+        if self.engine.has_ready_polls() {
+            self.answer_polls();
+        }
         let due = self.next_due();
         self.alarm.keep_ahead_of(due);
     }

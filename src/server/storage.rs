@@ -83,7 +83,7 @@ impl DataType for LockType {
     fn unlinked(Handle(id): Handle, db: u32, key: &[u8]) {
         let flags = Flags::of_server();
         let on_primary = flags.is_primary() && !flags.is_loading();
-        state().engine.unlinked(LockId(id), Name { db, key }, on_primary);
+        state().engine.unlinked(LockId(id), Name { db, key }, on_primary, clock::time());
     }
 
     fn freed(Handle(id): Handle) {

@@ -41,7 +41,7 @@ pub fn hold_back(context: &Context, answer: Answer, promise: PromiseId) -> Resul
     }
     // It cannot be blocked, so the whole server waits, if only the disk is needed.
     restart::save_now(state, None);
-    let kept = state.engine.take_kept();
+    let kept = state.engine.take_kept(clock::time());
     kept.iter().for_each(|&id| state.outbox.settle(id, Ok(())));
     if kept.contains(&promise) {
         answer.send(context);
@@ -56,7 +56,7 @@ pub fn hold_back(context: &Context, answer: Answer, promise: PromiseId) -> Resul
     }
 }
 
-fn listen_for_replicas(context: &Context, state: &mut State) {
+pub fn listen_for_replicas(context: &Context, state: &mut State) {
     state
         .on_sleep
         .take_if(|_| state.engine.awaits_replicas())

@@ -226,6 +226,6 @@ fn confirmations_are_counted_and_a_replica_logs_nothing() {
     group.replicas[0].freeze();
     conn.expect("CONFIG SET dlock.confirm-timeout-ms 20\nDLOCK.ACQUIRE k b 600000 => -NOREPLICAS");
     let line = wait_for("the incident", || log(&mut conn).pop().filter(|it| it.contains(" k b")));
-    assert_eq!(line, "expired k b: the replicas did not confirm the grant");
+    assert_eq!(line, "expired k b: the grant was not confirmed, or not fetched");
     assert_eq!(conn.stat("confirmation_timeouts"), 1);
 }

@@ -1,5 +1,6 @@
 //! The commands, on one server.
 
+mod abandonment;
 mod bad_input;
 mod contention;
 mod deadlocks;
@@ -17,7 +18,9 @@ mod panics;
 mod queue;
 mod reported;
 mod resends;
+mod revocations;
 mod scale;
+mod sessions;
 mod settings;
 mod several_keys;
 mod several_waits;

@@ -46,10 +46,10 @@ fn a_newer_format_is_refused_and_named_in_the_log() {
     // The server's encoding version is in the last byte of the type's id.
     for position in [9, record_start(&payload)] {
         let mut newer = payload.clone();
-        newer[position] += 2;
+        newer[position] += 3;
         assert_eq!(restore(&mut conn, &newer).code(), Some("ERR"));
     }
-    for cause in ["the record has a bad encoding version", "the record has format 3"] {
+    for cause in ["the record has a bad encoding version", "the record has format 4"] {
         assert_eq!(server.log().matches(cause).count(), 1, "{cause}");
     }
 }

@@ -1,7 +1,7 @@
 //! Files in each stored format, which every later build must open whole.
 
 use crate::support::{Checks, weights};
-use crate::support::{sample, sample_v2};
+use crate::support::{sample, sample_v2, sample_v3};
 use dlock_harness::{Builder, Conn, Playback, Server, project_root};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -18,9 +18,10 @@ struct Format {
     assert_whole: fn(&mut Conn, tokens: &[i64], age_ms: i64),
 }
 
-const FORMATS: [Format; 2] = [
+const FORMATS: [Format; 3] = [
     Format { folder: "v1", keys: &sample::KEYS, assert_whole: sample::assert_whole },
     Format { folder: "v2", keys: &sample_v2::KEYS, assert_whole: sample_v2::assert_whole },
+    Format { folder: "v3", keys: &sample_v3::KEYS, assert_whole: sample_v3::assert_whole },
 ];
 
 impl Format {

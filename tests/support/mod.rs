@@ -3,6 +3,7 @@
 pub mod aof;
 pub mod sample;
 pub mod sample_v2;
+pub mod sample_v3;
 pub mod workload;
 
 use dlock_harness::{Conn, Reply, Server, wait_for, wait_until};

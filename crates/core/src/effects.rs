@@ -2,7 +2,7 @@
 
 use crate::codec::RecordWriter;
 use crate::name::Names;
-use crate::{ClientId, LockId, PromiseId, Token, WaiterId};
+use crate::{ClientId, LockId, PromiseId, Refusal, Time, Token, WaiterId};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -66,12 +66,47 @@ pub enum Outcome {
     Unconfirmed,
 }
 
+impl Outcome {
+    /// As a reply. `WAIT` and `QUEUE` have shorter words for some of these.
+    pub fn result(self) -> Result<Token, Refusal> {
+        Err(match self {
+            Self::Granted(token) => return Ok(token),
+            Self::TimedOut => Refusal::TimedOut,
+            Self::Cancelled => Refusal::Cancelled,
+            Self::Superseded => Refusal::Superseded,
+            Self::WrongType => Refusal::WrongType,
+            Self::Moved => Refusal::Moved,
+            Self::Demoted => Refusal::Demoted,
+            Self::Unconfirmed => Refusal::Unconfirmed,
+        })
+    }
+}
+
 /// Who is to hear how a wait ends.
 #[derive(Clone, Debug)]
 pub struct Listener {
+    /// The connection or the session. The wait ends with it.
     pub client: ClientId,
-    /// Where `QUEUE` wants the outcome. `None` for a connection that `WAIT` has blocked.
-    pub channel: Option<Box<[u8]>>,
+    pub via: Via,
+}
+
+#[derive(Clone, Debug)]
+pub enum Via {
+    /// The reply to `WAIT`.
+    Reply,
+    /// A message, for `QUEUE`.
+    Channel(Box<[u8]>),
+    /// The session's poll. The engine sees to that, so it makes no [`Wake`].
+    Session(Ticket),
+}
+
+/// A request that was made in a session.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    pub session: ClientId,
+    /// What its client calls it.
+    pub number: u64,
+    pub asked_at: Time,
 }
 
 #[derive(Debug)]

@@ -22,7 +22,8 @@ pub struct Hold {
     pub token: Token,
     /// 0 once it has ended, while its minimum time keeps its room taken until `ends_at`.
     pub depth: u32,
-    /// The last lease that was given, which `REENTER` and the watchdog use again.
+    /// The last lease that was given, which `REENTER` and the watchdog use again. 0 once it is
+    /// revoked.
     pub lease: Millis,
     /// `MAXHOLD`, counted from `granted_at`.
     pub cap: Option<Millis>,
@@ -45,7 +46,16 @@ impl Hold {
         now < self.ends_at && self.depth > 0
     }
 
-    /// It has nothing that the first stored format lacks.
+    /// It may not be renewed.
+    pub fn is_revoked(&self) -> bool {
+        self.lease == 0
+    }
+
+    pub(crate) fn revoked(self) -> Self {
+        Self { lease: 0, ..self }
+    }
+
+    /// It has no field that the first stored format lacks.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
         self.weight == 1 && self.minimum == 0

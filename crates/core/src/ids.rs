@@ -1,6 +1,6 @@
 //! The numbers that stand for things.
 
-/// A connection, as the server numbers them.
+/// A connection, as the server numbers them, or a session.
 pub type ClientId = u64;
 
 /// A fencing token.

@@ -13,6 +13,8 @@ pub enum Cause {
         lease: Millis,
     },
     CapReached,
+    Revoked,
+    RevokedLeaseRanOut,
     Unconfirmed,
     Removed {
         holders: usize,
@@ -36,7 +38,11 @@ pub enum Cause {
 impl Cause {
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::LeaseRanOut { .. } | Self::CapReached | Self::Unconfirmed => "expired",
+            Self::LeaseRanOut { .. }
+            | Self::CapReached
+            | Self::RevokedLeaseRanOut
+            | Self::Unconfirmed => "expired",
+            Self::Revoked => "revoked",
             Self::Removed { .. } | Self::Evicted { .. } => "overridden",
             Self::WaitRanOut | Self::PlaceLapsed => "timeout",
             Self::Cycle(_) => "deadlock",
@@ -55,7 +61,9 @@ impl fmt::Display for Cause {
         out.write_str(match self {
             Self::LeaseRanOut { lease } => return write!(out, "the lease of {lease} ms ran out"),
             Self::CapReached => "the hold reached MAXHOLD",
-            Self::Unconfirmed => "the replicas did not confirm the grant",
+            Self::Revoked => "the hold was revoked by DLOCK.REVOKE",
+            Self::RevokedLeaseRanOut => "the hold was revoked, and was not released in time",
+            Self::Unconfirmed => "the grant was not confirmed, or not fetched",
             Self::Removed { .. } => "the key was deleted, overwritten or renamed",
             Self::Evicted { .. } => "the key was evicted",
             Self::WaitRanOut => "the wait ran out",

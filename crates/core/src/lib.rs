@@ -24,15 +24,19 @@ pub mod succession;
 mod time;
 
 pub use change::Change;
-pub use effects::{Effects, Event, Events, Listener, OpenKey, Outcome, Replication, Wake};
+pub use effects::{
+    Effects, Event, Events, Listener, OpenKey, Outcome, Replication, Ticket, Via, Wake,
+};
 pub use hazard::{Hazard, NO_HAZARD};
 pub use hold::{Hold, Mode};
 pub use ids::{ClientId, LockId, PromiseId, Token, WaiterId};
 pub use incident::{Cause, Incident};
 pub use name::{Name, OwnedName};
 pub use refusal::{Refusal, shown};
-pub use rules::{Acquired, Checked, Obstacle, Origin, ServerFacts, Step, Task, Transaction, View};
+pub use rules::{
+    Acquired, Checked, Obstacle, Origin, Report, ServerFacts, Step, Task, Told, Transaction, View,
+};
 pub use schedule::Priority;
-pub use state::{Engine, Histogram, Lock, Log, Settings, Stats, Waiter};
+pub use state::{Engine, Histogram, Lock, Log, Settings, Stats, Waiter, session_id};
 pub use succession::GraceCause;
 pub use time::{Millis, Now, Time};

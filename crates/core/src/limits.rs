@@ -29,3 +29,18 @@ pub const UNREADABLE_OWNER: &[u8] = b"dlock:unreadable";
 pub const UNREADABLE_TOKEN: Token = 1;
 /// The greatest `dlock.log-max-len`, which bounds the time to list or free the log.
 pub const MAX_LOG_LEN: u64 = 100_000;
+/// How long a session outlasts its last poll or request.
+pub const SESSION_LASTS: Millis = 5_000;
+/// A dead host's poll keeps its session for this long, so it must not be much longer.
+pub const MAX_POLL: Millis = 30_000;
+pub const MAX_SESSION_NAME_BYTES: usize = 128;
+pub const MAX_SESSIONS: usize = 100_000;
+/// The outcomes that one session has not acknowledged, and those of all sessions.
+pub const MAX_BACKLOG: u64 = 100_000;
+pub const MAX_OUTCOMES: usize = 1_000_000;
+pub const OUTCOMES_A_POLL: u64 = 1_000;
+/// For how long `ABANDON` refuses an owner, and how many owners and keys it can refuse.
+pub const ABANDONED_FOR: Millis = 60_000;
+pub const MAX_ABANDONED: usize = 1_000_000;
+/// The holds that one `REVOKE` may change.
+pub const MAX_REVOKED: usize = 10_000;

@@ -26,6 +26,19 @@ pub enum Refusal {
     NotHeldToken,
     NotHeldCapped,
     NotHeldKept,
+    NotHeldRevoked,
+    NotHeldExpired,
+    NotHeldDeleted,
+    KeyLeft,
+    Abandoned,
+    NoSession,
+    TimedOut,
+    Cancelled,
+    Superseded,
+    TooMany {
+        what: &'static str,
+        most: u64,
+    },
     Deadlock,
     WrongDepth {
         actual: u32,
@@ -101,6 +114,33 @@ impl fmt::Display for Refusal {
             Self::NotHeldKept => {
                 write!(out, "NOTHELD the hold has ended, and only its MINHOLD keeps the lock taken")
             }
+            Self::NotHeldRevoked => {
+                write!(out, "NOTHELD the hold was revoked by DLOCK.REVOKE: stop, and release it")
+            }
+            Self::NotHeldExpired => write!(out, "NOTHELD the hold has expired"),
+            Self::NotHeldDeleted => {
+                write!(out, "NOTHELD the lock's key was deleted, overwritten, renamed or evicted")
+            }
+            Self::KeyLeft => {
+                write!(
+                    out,
+                    "TRYAGAIN the lock's key was deleted or has moved: renew to learn which"
+                )
+            }
+            Self::Abandoned => {
+                write!(out, "ABANDONED this owner gave up on the key less than a minute ago")
+            }
+            Self::NoSession => {
+                write!(out, "NOSESSION this server has no session with that cursor: ask again")
+            }
+            Self::TimedOut => write!(out, "TIMEOUT the wait ran out"),
+            Self::Cancelled => write!(out, "CANCELLED the wait was cancelled"),
+            Self::Superseded => {
+                write!(out, "TRYAGAIN another request of this owner has taken over the wait")
+            }
+            Self::TooMany { what, most } => {
+                write!(out, "TOOMANY the server keeps at most {most} {what}: try again later")
+            }
             Self::Deadlock => write!(
                 out,
                 "DEADLOCK this request would wait, directly or through others, for a hold that it names in HOLDING"
@@ -141,7 +181,7 @@ impl fmt::Display for Refusal {
             ),
             Self::LongLeaseCannotWait { ordinary } => write!(
                 out,
-                "ERR a lease over {ordinary} ms must wait for the replicas, which MULTI and scripts cannot: send it on its own, shorten it, or raise dlock.failover-grace-ms"
+                "ERR a lease over {ordinary} ms or a revocation must wait for the replicas, which MULTI and scripts cannot: send it on its own, shorten it, or raise dlock.failover-grace-ms"
             ),
             Self::Disk(cause) => write!(
                 out,

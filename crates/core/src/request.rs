@@ -2,9 +2,9 @@
 
 use crate::limits::{
     MAX_DEPTH, MAX_DURATION, MAX_HOLDING, MAX_INTEGER, MAX_KEEP, MAX_KEYS, MAX_OWNER_BYTES,
-    MAX_TOKEN,
+    MAX_POLL, MAX_SESSION_NAME_BYTES, MAX_TOKEN,
 };
-use crate::{ClientId, Millis, Mode, Refusal, Token, shown};
+use crate::{ClientId, Millis, Mode, Refusal, Ticket, Time, Token, shown};
 
 /// What a grant is to look like, whether it comes now or after a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,16 +44,41 @@ pub struct Acquire<'a> {
     pub keep: Option<Millis>,
     /// The tokens of holds that the caller keeps until this request ends, in order.
     pub holding: Vec<Token>,
+    pub session: Option<InSession<'a>>,
+}
+
+/// The option `SESSION`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InSession<'a> {
+    pub name: &'a [u8],
+    /// What the client calls this request.
+    pub number: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Poll<'a> {
+    pub name: &'a [u8],
+    /// The last outcome that the client has seen. 0 if it knows of no session.
+    pub cursor: u64,
+    pub timeout: Millis,
 }
 
 /// The connection that a request came on, and the state of the server for it.
 #[derive(Clone, Copy, Debug)]
 pub struct Caller {
+    /// The connection, or the session if the request has a `number` in one.
     pub client: ClientId,
+    pub number: Option<u64>,
     /// False in `MULTI` and in a script, where no reply can be held back.
     pub can_wait: bool,
     /// The server is over `maxmemory`. It still runs the rest of a script that has written.
     pub lacks_memory: bool,
+}
+
+impl Caller {
+    pub(crate) fn ticket(self, asked_at: Time) -> Option<Ticket> {
+        self.number.map(|number| Ticket { session: self.client, number, asked_at })
+    }
 }
 
 /// Which hold a command means.
@@ -68,6 +93,7 @@ pub struct Reenter<'a> {
     pub claim: Claim<'a>,
     pub lease: Option<Millis>,
     pub depth: Option<u32>,
+    pub session: Option<InSession<'a>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +101,7 @@ pub struct Renew<'a> {
     pub claim: Claim<'a>,
     pub lease: Millis,
     pub autorenew: bool,
+    pub session: Option<InSession<'a>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +117,8 @@ type Parsed<T> = Result<T, Refusal>;
 /// As an owner, asks the server to make one.
 pub const ANY_OWNER: &[u8] = b"*";
 
+const AUTORENEW_IN_SESSION: &str = "a session keeps no lock alive, so it cannot have AUTORENEW";
+
 const DEFAULT_LOG_COUNT: u64 = 10;
 const DEFAULT_COUNT: u64 = 100;
 
@@ -100,8 +129,10 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
     let (mut shared, mut autorenew, mut idempotent) = (false, false, false);
     let (mut limit, mut cap, mut wait, mut queue) = (None, None, None, None);
     let (mut weight, mut keep, mut minimum, mut holding) = (None, None, 0, Vec::new());
+    let mut session = None;
     while let Some(option) = args.option(&[
         "IDEMPOTENT",
+        "SESSION",
         "WAIT",
         "SHARED",
         "LIMIT",
@@ -127,6 +158,7 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
             "HOLDING" => holding = args.holding()?,
             "MAXHOLD" => cap = Some(args.duration("MAXHOLD in ms")?),
             "AUTORENEW" => autorenew = true,
+            "SESSION" => session = Some(args.session()?),
             _ => idempotent = true,
         }
     }
@@ -142,6 +174,11 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
     forbid(idempotent && owner == ANY_OWNER, "IDEMPOTENT needs an owner of your own, not *")?;
     forbid(queue.is_some() && owner == ANY_OWNER, "QUEUE needs an owner of your own, not *")?;
     forbid(queue.is_some() && owner.contains(&b' '), "QUEUE needs an owner without a space")?;
+    if session.is_some() {
+        forbid(owner == ANY_OWNER, "SESSION needs an owner of your own, not *")?;
+        forbid(queue.is_some() || keep.is_some(), "SESSION waits with WAIT, not QUEUE or KEEP")?;
+        forbid(autorenew, AUTORENEW_IN_SESSION)?;
+    }
     let (mode, limit) =
         if shared { (Mode::Shared, limit.unwrap_or(u64::MAX)) } else { (Mode::Exclusive, 1) };
     Ok(Acquire {
@@ -159,16 +196,18 @@ pub fn acquire<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Acquire<'a>> 
         wait: wait.or(queue),
         keep,
         holding,
+        session,
     })
 }
 
 pub fn reenter<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Reenter<'a>> {
     let mut args = Args::new(args);
-    let mut request = Reenter { claim: args.claim()?, lease: None, depth: None };
-    while let Some(option) = args.option(&["LEASE", "TOKEN", "DEPTH"])? {
+    let mut request = Reenter { claim: args.claim()?, lease: None, depth: None, session: None };
+    while let Some(option) = args.option(&["LEASE", "TOKEN", "DEPTH", "SESSION"])? {
         match option {
             "LEASE" => request.lease = Some(args.duration("LEASE in ms")?),
             "TOKEN" => request.claim.token = Some(args.token()?),
+            "SESSION" => request.session = Some(args.session()?),
             _ => request.depth = Some(args.depth(2)?),
         }
     }
@@ -177,14 +216,20 @@ pub fn reenter<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Reenter<'a>> 
 
 pub fn renew<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Renew<'a>> {
     let mut args = Args::new(args);
-    let mut request =
-        Renew { claim: args.claim()?, lease: args.duration("the lease in ms")?, autorenew: false };
-    while let Some(option) = args.option(&["TOKEN", "AUTORENEW"])? {
+    let mut request = Renew {
+        claim: args.claim()?,
+        lease: args.duration("the lease in ms")?,
+        autorenew: false,
+        session: None,
+    };
+    while let Some(option) = args.option(&["TOKEN", "SESSION", "AUTORENEW"])? {
         match option {
             "TOKEN" => request.claim.token = Some(args.token()?),
+            "SESSION" => request.session = Some(args.session()?),
             _ => request.autorenew = true,
         }
     }
+    forbid(request.autorenew && request.session.is_some(), AUTORENEW_IN_SESSION)?;
     Ok(request)
 }
 
@@ -202,20 +247,41 @@ pub fn release<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Release<'a>> 
 }
 
 /// For `CHECK` and `DOWNGRADE`.
-pub fn claim<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Claim<'a>> {
+pub fn claim<'a>(
+    args: impl Iterator<Item = &'a [u8]>,
+) -> Parsed<(Claim<'a>, Option<InSession<'a>>)> {
     let mut args = Args::new(args);
-    let mut claim = args.claim()?;
-    while args.option(&["TOKEN"])?.is_some() {
-        claim.token = Some(args.token()?);
+    let (mut claim, mut session) = (args.claim()?, None);
+    while let Some(option) = args.option(&["TOKEN", "SESSION"])? {
+        match option {
+            "TOKEN" => claim.token = Some(args.token()?),
+            _ => session = Some(args.session()?),
+        }
     }
-    Ok(claim)
+    Ok((claim, session))
 }
 
-/// Returns the owner.
-pub fn cancel<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<&'a [u8]> {
+/// For `CANCEL` and `ABANDON`.
+pub fn owner<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<&'a [u8]> {
     let mut args = Args::new(args);
     let owner = args.owner()?;
     args.option(&[]).map(|_| owner)
+}
+
+/// Returns the token.
+pub fn revoke<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Option<Token>> {
+    let (mut args, mut token) = (Args::new(args), None);
+    while args.option(&["TOKEN"])?.is_some() {
+        token = Some(args.token()?);
+    }
+    Ok(token)
+}
+
+pub fn poll<'a>(args: impl Iterator<Item = &'a [u8]>) -> Parsed<Poll<'a>> {
+    let mut args = Args::new(args);
+    let (name, cursor) = (args.session_name()?, args.number("the cursor", 0, MAX_INTEGER)?);
+    let timeout = args.number("the time-out in ms", 0, MAX_POLL)?;
+    args.option(&[]).map(|_| Poll { name, cursor, timeout })
 }
 
 /// For `INFO` and `CONTENDED`: how many entries to list.
@@ -331,6 +397,18 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Args<I> {
         } else {
             Err(Refusal::BadOwner)
         }
+    }
+
+    fn session_name(&mut self) -> Parsed<&'a [u8]> {
+        let name = self.value("the name of the session")?;
+        let fits = (1..=MAX_SESSION_NAME_BYTES).contains(&name.len());
+        forbid(!fits, "the name of a session must be 1 to 128 bytes long").map(|()| name)
+    }
+
+    #[inline(never)]
+    fn session(&mut self) -> Parsed<InSession<'a>> {
+        let name = self.session_name()?;
+        Ok(InSession { name, number: self.number("the number of the request", 0, MAX_INTEGER)? })
     }
 
     fn claim(&mut self) -> Parsed<Claim<'a>> {

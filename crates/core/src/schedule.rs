@@ -25,11 +25,13 @@ impl Priority {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Job {
-    /// Removes the waiters and watches of a closed connection.
+    /// Removes the waiters and watches of a closed connection or an ended session.
     DropClient(ClientId),
     /// Removes the waiters and watches of a former primary.
     StepDown,
     EndWait(WaiterId),
+    /// Ends the poll of a session, or the session, if its time is up.
+    ReviewSession(ClientId),
     /// Removes more of the absent waiters that an override or a flush has ended.
     EndPlaces(Box<Places>),
     /// Takes more holds off a crowded lock that the server has freed.
@@ -51,13 +53,14 @@ pub(crate) enum Job {
     /// Files the latest override, which no eviction has claimed.
     FileOverride,
     ForgetEvictions,
+    ForgetAbandoned,
 
     Renew(HoldId),
 
     /// Gives a key the long holds that it had before a restart.
     Restore,
     /// Ends a new hold that nobody was told of.
-    Revoke(Token),
+    TakeBack(Token),
     /// Does what had to wait for the outcome of a promise.
     Sequel(PromiseId),
     /// Looks at a key that has a queue.
@@ -88,9 +91,11 @@ impl Job {
         match self {
             DropClient(_) | StepDown | EndWait(_) | EndPlaces(_) | Dismantle | Answer(..)
             | SendKept | EndPromise(_) | Pulse | TellPeers | Save | EndGrace | Review
-            | FileOverride | ForgetEvictions => Priority::Keyless,
+            | FileOverride | ForgetEvictions | ReviewSession(_) | ForgetAbandoned => {
+                Priority::Keyless
+            }
             Renew(_) => Priority::Renewal,
-            Restore | Revoke(_) | Sequel(_) | Serve(_) | ServeWaiter(_) | ServeAll => {
+            Restore | TakeBack(_) | Sequel(_) | Serve(_) | ServeWaiter(_) | ServeAll => {
                 Priority::Queue
             }
             CheckPage(_) | Expire(_) | Announce(_) | Redate(_) | Locate(_) | Scan | KeepPage(_) => {

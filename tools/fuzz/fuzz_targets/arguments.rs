@@ -19,16 +19,24 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             chosen.iter().map(|&key| OpenKey::new(KEYS[key], ids[key])).collect();
         let mut effects = Effects::default();
         let mut rules = engine.transaction(0, &mut keys, now, &mut effects);
-        let caller = request::Caller { client: step, can_wait: command < 128, lacks_memory: false };
-        let result = match command % 10 {
+        let caller = request::Caller {
+            client: step,
+            number: None,
+            can_wait: command < 128,
+            lacks_memory: false,
+        };
+        let result = match command % 13 {
             0 | 1 => request::acquire(args).and_then(|it| rules.acquire(&it, caller)).map(drop),
             2 => request::reenter(args).and_then(|it| rules.reenter(&it, caller)).map(drop),
             3 => request::renew(args).and_then(|it| rules.renew(&it, caller)).map(drop),
             4 => request::release(args).and_then(|it| rules.release(&it)).map(drop),
             5 => request::release(args).and_then(|it| rules.release_all(&it)).map(drop),
-            6 => request::cancel(args).map(|owner| rules.cancel(owner)).map(drop),
-            7 => request::claim(args).and_then(|it| rules.downgrade(it, caller)).map(drop),
+            6 => request::owner(args).map(|owner| rules.cancel(owner)).map(drop),
+            7 => request::claim(args).and_then(|it| rules.downgrade(it.0, caller)).map(drop),
             8 => request::key_count(line, subset.into()).map(drop),
+            9 => request::owner(args).map(|owner| rules.abandon(owner)).map(drop),
+            10 => request::revoke(args).and_then(|it| rules.revoke(it, caller)).map(drop),
+            11 => request::poll(args).map(drop),
             _ => request::count(args.clone()).or(request::log_count(args)).map(drop),
         };
         for (open, key) in keys.iter_mut().zip(chosen) {

@@ -34,7 +34,7 @@ fn take_in(bytes: &[u8]) {
         let (mut engine, now) =
             (Engine::new(NOW.time), Now { date_micros: saved.date(CLOCKS), ..NOW });
         engine.resume(Found::Whole(saved), Found::Nothing, CLOCKS, now);
-        engine.data_loaded(true, now.time);
+        engine.data_loaded(true, now);
         save(engine, now);
     }
     if let Some(message) = decode::<Message>(bytes) {

@@ -1,5 +1,5 @@
 //! Records of holds, byte by byte. Version 2 is version 1 with more fields for the holds that
-//! need them, and only a record with such a hold is written in it.
+//! need them, and only a record with such a hold is written in it. Version 3 also has revoked holds.
 
 use super::reader::Reader;
 use super::{Buffer, Damage, Record};
@@ -9,7 +9,8 @@ use crate::{Hold, Mode, Now, Time};
 use std::ops::RangeInclusive;
 
 pub const PLAIN_VERSION: u8 = 1;
-pub const EXTENDED_VERSION: u8 = 2;
+const EXTENDED_VERSION: u8 = 2;
+pub const REVOKED_VERSION: u8 = 3;
 
 /// In the owner's length: a weight and a minimum time follow the owner.
 const IS_EXTENDED: u64 = 1 << 15;
@@ -52,10 +53,21 @@ pub fn write_hold(out: &mut Buffer, owner: &[u8], hold: Hold, now: Time) {
     fields[33..].copy_from_slice(&narrow::<2>(owner.len() as u64 | flag));
     out.extend_from_slice(&fields);
     out.extend_from_slice(owner);
+    if !hold.is_plain() || hold.is_revoked() {
+        out[0] = out[0].max(version_for(&hold));
+    }
     if !hold.is_plain() {
-        out[0] = EXTENDED_VERSION;
         out.extend_from_slice(&narrow::<8>(hold.weight));
         out.extend_from_slice(&narrow::<5>(hold.minimum));
+    }
+}
+
+/// The oldest that can store it.
+fn version_for(hold: &Hold) -> u8 {
+    match hold {
+        _ if hold.is_revoked() => REVOKED_VERSION,
+        _ if hold.is_plain() => PLAIN_VERSION,
+        _ => EXTENDED_VERSION,
     }
 }
 
@@ -74,9 +86,11 @@ pub fn read(version: u8, bytes: &[u8], now: Now) -> Result<Record<'_>, Damage> {
         [END] => Record::End(reader.text("owner length", OWNER_LENGTHS)?),
         _ => return Err(Damage::Invalid("kind")),
     };
-    let is_extended =
-        matches!(&record, Record::Holds { holds, .. } if holds.iter().any(|it| !it.1.is_plain()));
-    if is_extended != (version == EXTENDED_VERSION) {
+    let needed = match &record {
+        Record::Holds { holds, .. } => holds.iter().map(|it| version_for(&it.1)).max(),
+        Record::End(_) => Some(PLAIN_VERSION),
+    };
+    if needed != Some(version) {
         return Err(Damage::Invalid("version"));
     }
     if reader.0.is_empty() { Ok(record) } else { Err(Damage::Invalid("length")) }
@@ -95,7 +109,7 @@ impl<'a> Reader<'a> {
     fn hold(&mut self, now: Time) -> Result<(&'a [u8], Hold), Damage> {
         let token = self.number::<7>("token", 1..=MAX_TOKEN)?;
         let depth = self.number::<3>("depth", 0..=MAX_DEPTH.into())? as u32;
-        let lease = self.number::<5>("lease", 1..=MAX_DURATION)?;
+        let lease = self.number::<5>("lease", 0..=MAX_DURATION)?;
         let cap = Some(self.number::<5>("cap", 0..=MAX_DURATION)?).filter(|&cap| cap > 0);
         let age = self.number::<7>("age", 0..=MAX_AGE_MICROS)?;
         let most_left = cap.map_or(MAX_DURATION * 1_000, |cap| (cap * 1_000).saturating_sub(age));

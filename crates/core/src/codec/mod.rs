@@ -13,7 +13,7 @@ use crate::{Change, Hold, Mode, Now, Time};
 use std::fmt;
 
 /// The newest version.
-const VERSION: u8 = holds::EXTENDED_VERSION;
+const VERSION: u8 = holds::REVOKED_VERSION;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Record<'a> {

@@ -65,10 +65,12 @@ impl Engine {
         }
     }
 
-    /// The promises whose replies are to be sent now.
-    pub fn take_kept(&mut self) -> Vec<PromiseId> {
+    /// The promises whose replies are to be sent now. Those of sessions are posted instead.
+    pub fn take_kept(&mut self, now: Time) -> Vec<PromiseId> {
         self.schedule.remove(Time::AT_ONCE, Job::SendKept);
-        std::mem::take(&mut self.promises.kept)
+        let mut kept = std::mem::take(&mut self.promises.kept);
+        kept.retain(|&id| !self.post_deferred(id, true, now));
+        kept
     }
 
     /// Whether the state file is all that a promise waits for.
@@ -148,10 +150,15 @@ impl Engine {
         for (waiting, need) in promises.waiting.iter_mut().zip(promise.needs) {
             waiting.remove(&(need, id));
         }
-        for token in promise.tokens {
-            if let Some(untold) = promises.untold.get_mut(&token) {
+        self.leave_untold(promise.tokens);
+    }
+
+    /// Something that would have told of these holds will not be sent.
+    pub(super) fn leave_untold(&mut self, tokens: impl IntoIterator<Item = Token>) {
+        for token in tokens {
+            if let Some(untold) = self.promises.untold.get_mut(&token) {
                 untold.promises -= 1;
-                self.schedule.add_at_once(Job::Revoke(token));
+                self.schedule.add_at_once(Job::TakeBack(token));
             }
         }
     }

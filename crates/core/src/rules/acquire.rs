@@ -5,7 +5,9 @@ use super::transaction::{KeyIndex, Transaction};
 use crate::incident::Subject;
 use crate::request::{Acquire, Caller, Claim, forbid};
 use crate::state::Blocker;
-use crate::{Cause, Event, Hold, Listener, Mode, Outcome, Refusal, Time, Token, Waiter, WaiterId};
+use crate::{
+    Cause, Event, Hold, Listener, Mode, Outcome, Refusal, Time, Token, Via, Waiter, WaiterId,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acquired {
@@ -19,6 +21,9 @@ impl Transaction<'_, '_> {
     #[inline(always)]
     pub fn acquire(&mut self, request: &Acquire<'_>, caller: Caller) -> Result<Acquired, Refusal> {
         self.engine.may_promise(request.terms.span(), caller.can_wait, self.now.time)?;
+        if self.engine.abandoned.count() > 0 && self.has_abandoned(request.owner) {
+            return Err(Refusal::Abandoned);
+        }
         self.restore();
         self.settle_all();
         if self.keys.iter().any(|key| key.lock.is_some())
@@ -36,6 +41,11 @@ impl Transaction<'_, '_> {
             }
         }
         Ok(self.grant_all(request, caller))
+    }
+
+    #[cold]
+    fn has_abandoned(&self, owner: &[u8]) -> bool {
+        self.all_keys().any(|key| self.engine.abandoned.has(self.name(key), owner, self.now.time))
     }
 
     #[inline(always)]
@@ -69,6 +79,9 @@ impl Transaction<'_, '_> {
         for key in self.all_keys() {
             if let Some((mode, hold)) = self.own_hold(key, request.owner) {
                 same_mode(mode, request)?;
+                if hold.is_revoked() && request.terms.idempotent {
+                    return Err(Refusal::NotHeldRevoked);
+                }
                 held += usize::from(*token.get_or_insert(hold.token) == hold.token);
             }
         }
@@ -81,8 +94,9 @@ impl Transaction<'_, '_> {
             return Ok(None);
         }
         if token <= self.engine.grace.unproved_token().max(self.engine.peers.unproved_token) {
-            self.own_waiter(0, request.owner)
-                .inspect(|&id| self.engine.dismiss(id, Outcome::Superseded, self.effects));
+            self.own_waiter(0, request.owner).inspect(|&id| {
+                self.engine.dismiss(id, Outcome::Superseded, self.now.time, self.effects)
+            });
             return Ok(Some(self.grant_all(request, caller)));
         }
         // Or on a successor, so the members must have a long hold again.
@@ -110,8 +124,8 @@ impl Transaction<'_, '_> {
         None
     }
 
-    /// The owner's waiter in this key's queue, unless it went with its connection.
-    fn own_waiter(&mut self, key: KeyIndex, owner: &[u8]) -> Option<WaiterId> {
+    /// The owner's waiter in this key's queue, unless it went with its connection or session.
+    pub(super) fn own_waiter(&mut self, key: KeyIndex, owner: &[u8]) -> Option<WaiterId> {
         let id = self.engine.queues.find(self.name(key), owner)?;
         self.engine.end_if_gone(id, self.now.time);
         self.engine.queues.get(id).map(|_| id)
@@ -193,7 +207,11 @@ impl Transaction<'_, '_> {
             terms: request.terms,
             listener: request.wait.map(|wait| Listener {
                 client: caller.client,
-                channel: wait.channel.map(Box::from),
+                via: match (wait.channel, caller.ticket(self.now.time)) {
+                    (Some(channel), _) => Via::Channel(channel.into()),
+                    (_, Some(ticket)) => Via::Session(ticket),
+                    _ => Via::Reply,
+                },
             }),
             keep: request.keep,
             holding: request.holding.as_slice().into(),
@@ -239,10 +257,14 @@ impl Transaction<'_, '_> {
 
     /// Gives the owner's positions to its new request, which may bring other terms.
     fn take_over(&mut self, id: WaiterId, new: Waiter) -> WaiterId {
+        let request = |waiter: &Waiter| waiter.ticket().map(|it| (it.session, it.number));
+        let is_resend = request(&new).is_some() && request(&new) == request(self.engine.waiter(id));
         let old = self.engine.queues.edit(id, &mut self.engine.schedule, |waiter| {
             std::mem::replace(waiter, Waiter { since: waiter.since, ..new })
         });
-        self.effects.wake(id, old, Outcome::Superseded);
+        if !is_resend {
+            self.engine.wake(id, old, Outcome::Superseded, self.now.time, self.effects);
+        }
         id
     }
 

@@ -101,8 +101,10 @@ impl Transaction<'_, '_> {
             true => None,
             false => self.hold_grant_back((token, &waiter.owner), waiter.names.clone(), span, true),
         };
-        self.effects.wake(id, *waiter, Outcome::Granted(token));
-        self.effects.wakes.last_mut().expect("it has a listener").promise = promise;
+        match waiter.ticket() {
+            Some(ticket) => self.post_grant(ticket, &waiter, token, promise),
+            None => self.effects.wake(id, *waiter, Outcome::Granted(token), promise),
+        }
         steps
     }
 
@@ -164,13 +166,14 @@ impl Transaction<'_, '_> {
 
     #[inline(always)]
     fn has_room(&self, name: Name<'_>, lock: Option<&Lock>, owner: &[u8], terms: &Terms) -> bool {
-        let fits = match lock {
-            None => terms.weight <= terms.limit,
+        let own = lock.and_then(|lock| lock.get(owner)).filter(|it| it.is_live(self.now.time));
+        let fits = match (lock, own) {
+            (None, _) => terms.weight <= terms.limit,
             // A resend that had to wait out a grace.
-            Some(lock) if lock.get(owner).is_some_and(|it| it.is_live(self.now.time)) => {
-                terms.idempotent && lock.mode() == terms.mode
+            (Some(lock), Some(own)) => {
+                terms.idempotent && lock.mode() == terms.mode && !own.is_revoked()
             }
-            Some(lock) => {
+            (Some(lock), None) => {
                 (lock.mode(), terms.mode) == (Mode::Shared, Mode::Shared)
                     && lock.weight().saturating_add(terms.weight) <= terms.limit
                     // The owner's last hold may be there still, for its minimum time.

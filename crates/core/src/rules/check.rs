@@ -30,7 +30,7 @@ impl Engine {
             return Err(Refusal::GraceOnHold { left: self.grace.ms_left(now.time).max(1) });
         }
         let view = self.view(name, id, now.time);
-        let (hold, mode) = (view.hold(claim)?, view.mode().expect("a hold has a lock"));
+        let (hold, mode) = (view.renewable(claim)?, view.mode().expect("a hold has a lock"));
         let left = match right.and_then(|()| self.may_vouch_for(name, &hold, now.time)) {
             Ok(()) => hold.ms_left(now.time),
             Err(refusal) if can_wait => return Err(refusal),

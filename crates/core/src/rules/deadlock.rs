@@ -202,9 +202,10 @@ impl<'a, 't, 'k> Search<'a, 't, 'k> {
             let hold = hold.filter(|hold| hold.is_live(now) && blocks(hold.weight));
             hold.map_or(Ok(()), |hold| self.follow_token(hold.token))
         };
-        match lock.by_token().filter(|_| is_shorter) {
-            Some(find) => holding.iter().copied().chain(named).map(find).try_for_each(&mut visit),
-            None => lock.holds_in_any_order().map(Some).try_for_each(&mut visit),
+        let find = |token| lock.with_token(token).map(|it| it.1);
+        match is_shorter && lock.is_crowded() {
+            true => holding.iter().copied().chain(named).map(find).try_for_each(&mut visit),
+            false => lock.holds_in_any_order().map(Some).try_for_each(&mut visit),
         }
     }
 

@@ -44,6 +44,7 @@ impl Transaction<'_, '_> {
         let Some(old) = self.lock(key).and_then(|lock| lock.get(owner)) else { return new };
         self.engine.promises.continued = new.token;
         self.engine.watchdog.stop_hold(self.name(key), old.token, &mut self.engine.schedule);
+        self.engine.tell_holder(self.name(key), old.token, None, self.now.time);
         let minimum = new.minimum.max(old.minimum_ends_at().ms_from(self.now.time));
         let cap = new.cap.map(|cap| cap.max(old.ends_at.ms_from(self.now.time)));
         Hold { depth: old.depth, ends_at: new.ends_at.max(old.ends_at), minimum, cap, ..new }
@@ -105,6 +106,10 @@ impl Transaction<'_, '_> {
             engine.log.add(subject, micros / 1_000, why_it_expired(&hold, now), now);
         }
         engine.watchdog.stop_hold(name, hold.token, &mut engine.schedule);
+        if engine.sessions.has_holders() {
+            let cause = (event == Event::Expired).then_some(Refusal::NotHeldExpired);
+            engine.tell_holder(name, hold.token, cause, now);
+        }
         self.notify(key, event);
         self.announce_if_free(key);
     }
@@ -119,7 +124,7 @@ impl Transaction<'_, '_> {
     ) -> Result<Millis, Refusal> {
         let mut tokens = SmallVec::<[Token; 1]>::new();
         for key in self.all_keys() {
-            let hold = self.view(key).hold(claim)?;
+            let hold = self.view(key).renewable(claim)?;
             let lacks_cap = autorenew && hold.cap.is_none();
             forbid(lacks_cap, "AUTORENEW needs a hold that was acquired with MAXHOLD")?;
             self.engine.may_vouch_for(self.name(key), &hold, self.now.time)?;
@@ -169,7 +174,7 @@ impl Transaction<'_, '_> {
         self.engine.may_promise(request.lease, caller.can_wait, self.now.time)?;
         self.restore();
         for key in self.all_keys() {
-            if self.view(key).hold(request.claim)?.capped_at().ms_since(self.now.time) == 0 {
+            if self.view(key).renewable(request.claim)?.capped_at().ms_since(self.now.time) == 0 {
                 // To reply 1 would promise more than there is.
                 return Err(Refusal::NotHeldCapped);
             }
@@ -193,7 +198,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Ends a new hold on each key, unless somebody has been or may yet be told of it.
-    pub(super) fn revoke(&mut self, token: Token) {
+    pub(super) fn take_back(&mut self, token: Token) {
         let Some(untold) = self.engine.take_untold(token) else { return };
         for key in self.all_keys() {
             if let Ok(hold) =
@@ -208,7 +213,7 @@ impl Transaction<'_, '_> {
     pub fn reenter(&mut self, request: &Reenter<'_>, caller: Caller) -> Result<u32, Refusal> {
         self.engine.may_promise(request.lease.unwrap_or(0), caller.can_wait, self.now.time)?;
         self.restore();
-        let hold = self.view(0).hold(request.claim)?;
+        let hold = self.view(0).renewable(request.claim)?;
         let lease = request.lease.unwrap_or(hold.lease);
         self.engine.may_promise(lease, caller.can_wait, self.now.time)?;
         self.engine.may_vouch_for(self.name(0), &hold, self.now.time)?;
@@ -232,7 +237,7 @@ impl Transaction<'_, '_> {
     pub fn downgrade(&mut self, claim: Claim<'_>, caller: Caller) -> Result<Millis, Refusal> {
         self.engine.may_promise(0, caller.can_wait, self.now.time)?;
         self.restore();
-        let hold = self.view(0).hold(claim)?;
+        let hold = self.view(0).renewable(claim)?;
         self.engine.may_vouch_for(self.name(0), &hold, self.now.time)?;
         let left = self.promise_time(hold.ms_left(self.now.time), [hold.token], caller);
         if self.effects.promise.is_some() && caller.can_wait {
@@ -277,6 +282,8 @@ impl Transaction<'_, '_> {
 fn why_it_expired(hold: &Hold, now: Time) -> Cause {
     if now < hold.ends_at {
         Cause::Unconfirmed
+    } else if hold.is_revoked() {
+        Cause::RevokedLeaseRanOut
     } else if hold.capped_at() <= hold.ends_at {
         Cause::CapReached
     } else {

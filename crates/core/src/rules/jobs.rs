@@ -84,10 +84,13 @@ impl Engine {
             Job::Locate(id) => {
                 return Some(name_of(*id).map_or(Step::Done, |it| Step::Locate(*id, it)));
             }
-            Job::Revoke(token) => {
+            Job::TakeBack(token) => {
                 self.promises.untold.get(token).map(|untold| untold.names.clone())
             }
             Job::Sequel(id) => self.promises.sequels.get(id).map(|sequel| sequel.names.clone()),
+            &Job::Answer(id, is_confirmed) if self.post_deferred(id, is_confirmed, now.time) => {
+                None
+            }
             &Job::Answer(id, is_confirmed) => return Some(Step::Answer(id, is_confirmed)),
             Job::Scan => return Some(Step::Scan),
             Job::Pulse => return Some(Step::Pulse),
@@ -114,8 +117,10 @@ impl Engine {
             Job::Review => self.review(now),
             Job::KeepPage(page) => self.keep_page(page, moment),
             Job::DropClient(client) => self.client_closed(client, now),
-            Job::StepDown => self.step_down(effects),
+            Job::StepDown => self.step_down(now, effects),
             Job::EndWait(id) => drop(self.end_if_overdue(id, now, effects)),
+            Job::ReviewSession(id) => self.review_session(id, now),
+            Job::ForgetAbandoned => self.abandoned.forget_some(now, &mut self.schedule),
             Job::EndPlaces(ref places) => self.end_places((**places).clone(), now),
             Job::Dismantle => self.dismantle(now),
             Job::FileOverride => self.overrides.file_latest(&mut self.schedule),
@@ -160,7 +165,7 @@ impl Engine {
         let (name, now) = (task.names[key].get(), moment.time);
         match (&task.job, obstacle) {
             (&Job::Renew(id), _) => self.watchdog.stop(id, &mut self.schedule),
-            (&Job::Revoke(token), _) => drop(self.take_untold(token)),
+            (&Job::TakeBack(token), _) => drop(self.take_untold(token)),
             (&Job::Sequel(id), _) => drop(self.finish_sequel(id, false)),
             (&(Job::Expire(id) | Job::Redate(id)), Obstacle::OtherType) => self.not_found(id),
             _ => {}
@@ -193,7 +198,7 @@ impl Engine {
         let mut steps = 0;
         while let Some(id) = self.queues.head(name).filter(|_| steps < STEPS_PER_TRANSACTION) {
             steps += self.waiter(id).size();
-            self.dismiss(id, outcome, effects);
+            self.dismiss(id, outcome, now, effects);
         }
     }
 
@@ -213,7 +218,7 @@ impl Transaction<'_, '_> {
                 self.engine.not_found(id);
             }
             Job::Renew(id) => self.autorenew(id),
-            Job::Revoke(token) => self.revoke(token),
+            Job::TakeBack(token) => self.take_back(token),
             Job::Sequel(id) => self.run_sequel(id),
             _ => {}
         }

@@ -1,5 +1,6 @@
 //! The rules: all that decides who holds a lock.
 
+mod abandon;
 mod acknowledge;
 mod acquire;
 mod admit;
@@ -8,10 +9,13 @@ mod deadlock;
 mod doctor;
 mod holds;
 mod jobs;
+mod letters;
 mod overrides;
 mod promise;
 mod release;
 mod replay;
+mod revoke;
+mod sessions;
 mod transaction;
 mod view;
 mod waits;
@@ -20,6 +24,7 @@ pub use acquire::Acquired;
 pub use check::Checked;
 pub use doctor::ServerFacts;
 pub use jobs::{Obstacle, Step, Task};
+pub use letters::{Report, Told};
 pub use replay::Origin;
 pub use transaction::Transaction;
 pub use view::View;

@@ -3,7 +3,7 @@
 
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::schedule::Job;
-use crate::{Cause, Engine, Lock, LockId, Millis, Name, Time};
+use crate::{Cause, Engine, LockId, Millis, Name, OwnedName, Refusal, Time, Token};
 
 /// A scan for moved locks rests this many times as long as it worked, so it takes 3% of a core.
 const SCAN_REST_FACTOR: u64 = 32;
@@ -14,7 +14,8 @@ const HOLDS_FREED_AT_ONCE: usize = 4_096;
 impl Engine {
     /// The key `name` lost its lock: to `DEL`, `RENAME`, eviction or the like. If the lock is not
     /// [freed](Self::freed) next, it lives on under another name.
-    pub fn unlinked(&mut self, id: LockId, name: Name<'_>, on_primary: bool) {
+    pub fn unlinked(&mut self, id: LockId, name: Name<'_>, on_primary: bool, now: Time) {
+        self.tell_holders(id, now);
         let Some(lock) = self.table.get(id) else { return };
         self.moved.mark_missing(id, &mut self.schedule);
         if on_primary {
@@ -28,7 +29,7 @@ impl Engine {
     }
 
     /// The server has dropped the value.
-    pub fn freed(&mut self, id: LockId) {
+    pub fn freed(&mut self, id: LockId, now: Time) {
         // A RESTORE that fails leaves the lock that it was to replace, which may have its tokens.
         let is_copy = self.moved.mark_dated(id, &mut self.schedule);
         // A slot that moves away may go with no word of its keys.
@@ -40,7 +41,9 @@ impl Engine {
                 self.ruins.push((lock, is_copy));
                 self.schedule.add_at_once(Job::Dismantle);
             }
-            Some(lock) if !is_copy => self.stop_watching(&lock),
+            Some(lock) if !is_copy => lock
+                .holds_in_any_order()
+                .for_each(|it| self.forget_hold(lock.name(), it.token, now)),
             _ => {}
         }
     }
@@ -52,9 +55,27 @@ impl Engine {
         }
     }
 
-    fn stop_watching(&mut self, lock: &Lock) {
-        for hold in lock.holds_in_any_order() {
-            self.watchdog.stop_hold(lock.name(), hold.token, &mut self.schedule);
+    fn forget_hold(&mut self, name: Name<'_>, token: Token, now: Time) {
+        self.watchdog.stop_hold(name, token, &mut self.schedule);
+        self.lose_hold(name, token, now);
+    }
+
+    fn lose_hold(&mut self, name: Name<'_>, token: Token, now: Time) {
+        // Its client may be told of it on another node, and it may come back.
+        self.promises.untold.remove(&token);
+        // In a cluster, a migration looks like DEL.
+        let cause = if self.peers.is_cluster { Refusal::KeyLeft } else { Refusal::NotHeldDeleted };
+        self.tell_holder(name, token, Some(cause), now);
+    }
+
+    /// The lock has lost its name. The holders of a crowded one are told when it is dismantled.
+    fn tell_holders(&mut self, id: LockId, now: Time) {
+        let lock = self.table.get(id).filter(|lock| lock.hold_count() <= HOLDS_FREED_AT_ONCE);
+        if let Some(lock) = lock.filter(|_| self.sessions.has_holders()) {
+            let name = OwnedName::from(lock.name());
+            for token in Vec::from_iter(lock.holds_in_any_order().map(|hold| hold.token)) {
+                self.lose_hold(name.get(), token, now);
+            }
         }
     }
 
@@ -65,7 +86,7 @@ impl Engine {
         for (owner, token) in Vec::from_iter(holds.map(|it| (it.0.to_vec(), it.1.token))) {
             lock.remove(&owner);
             if !is_copy {
-                self.watchdog.stop_hold(lock.name(), token, &mut self.schedule);
+                self.forget_hold(lock.name(), token, now);
             }
         }
         self.ruins.extend((lock.hold_count() > 0).then_some((lock, is_copy)));
@@ -135,15 +156,18 @@ impl Engine {
 
     /// The key `name` holds this lock.
     #[inline(always)]
-    pub fn seen_at(&mut self, id: LockId, name: Name<'_>) {
+    pub fn seen_at(&mut self, id: LockId, name: Name<'_>, now: Time) {
         let was_missing = self.moved.mark_found(id, &mut self.schedule);
         if was_missing || self.table.get(id).is_some_and(|lock| lock.name() != name) {
-            self.found_at(id, name);
+            self.found_at(id, name, now);
         }
     }
 
     #[cold]
-    fn found_at(&mut self, id: LockId, name: Name<'_>) {
+    fn found_at(&mut self, id: LockId, name: Name<'_>, now: Time) {
+        if self.table.get(id).is_some_and(|lock| lock.name() != name) {
+            self.tell_holders(id, now);
+        }
         if self.journal.marked.remove(&id) {
             self.end_in_journal(id);
             self.moved.mark_undated(id, &mut self.schedule);

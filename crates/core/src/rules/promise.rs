@@ -61,15 +61,26 @@ impl Engine {
         can_wait: bool,
         now: Time,
     ) -> Result<(), Refusal> {
-        if self.is_covered(lease, now) { Ok(()) } else { self.judge_promise(lease, can_wait, now) }
+        match self.settings.max_lease {
+            _ if self.is_covered(lease, now) => Ok(()),
+            most if lease > most => Err(Refusal::LeaseTooLong { most }),
+            _ => self.judge_promise(lease, can_wait, now),
+        }
+    }
+
+    /// With no protection no lease is long, and this is as good as any other.
+    pub(crate) fn shortest_long_lease(&self) -> Millis {
+        self.settings.ordinary().checked_add(1).unwrap_or(1)
+    }
+
+    /// Whether a successor can be made to have a change, as it has a long hold.
+    pub(super) fn may_keep(&self, can_wait: bool, now: Time) -> Result<(), Refusal> {
+        self.judge_promise(self.shortest_long_lease(), can_wait, now)
     }
 
     #[cold]
     fn judge_promise(&self, lease: Millis, can_wait: bool, now: Time) -> Result<(), Refusal> {
         let ordinary = self.settings.ordinary();
-        if lease > self.settings.max_lease {
-            return Err(Refusal::LeaseTooLong { most: self.settings.max_lease });
-        }
         if self.promises.gate.right_until <= now {
             let needed = self.settings.confirm_replicas;
             let lacks_replicas = self.members.confirmer_count(now) < needed;

@@ -31,7 +31,7 @@ impl Engine {
     ) -> Transaction<'a, 'k> {
         for key in &*keys {
             if let Some(id) = key.lock {
-                self.seen_at(id, Name { db, key: key.key });
+                self.seen_at(id, Name { db, key: key.key }, now.time);
             }
         }
         Transaction { engine: self, db, keys, now, effects, steps: 0 }

@@ -49,6 +49,12 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The same, for a command that would tell its holder to go on.
+    pub(super) fn renewable(&self, claim: Claim<'_>) -> Result<Hold, Refusal> {
+        let hold = self.hold(claim)?;
+        if hold.is_revoked() { Err(Refusal::NotHeldRevoked) } else { Ok(hold) }
+    }
+
     pub fn name(&self) -> Name<'a> {
         self.name
     }

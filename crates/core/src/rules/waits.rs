@@ -5,17 +5,23 @@ use crate::incident::Subject;
 use crate::limits::STEPS_PER_TRANSACTION;
 use crate::schedule::Job;
 use crate::{
-    Cause, ClientId, Effects, Engine, Millis, Name, Outcome, Time, Waiter, WaiterId, Wake,
+    Cause, ClientId, Effects, Engine, Millis, Name, Outcome, PromiseId, Time, Waiter, WaiterId,
+    Wake,
 };
 
 /// A client times its own wait too, and its `CANCEL` can come just before our timer.
 const TIMEOUT_RACE: Millis = 20;
 
 impl Effects {
-    /// Tells the waiter's listener, if it has one.
-    pub(super) fn wake(&mut self, id: WaiterId, waiter: Waiter, outcome: Outcome) {
+    pub(super) fn wake(
+        &mut self,
+        id: WaiterId,
+        waiter: Waiter,
+        outcome: Outcome,
+        promise: Option<PromiseId>,
+    ) {
         let Waiter { listener: Some(listener), owner, names, .. } = waiter else { return };
-        self.wakes.push(Wake { waiter: id, listener, owner, names, outcome, promise: None });
+        self.wakes.push(Wake { waiter: id, listener, owner, names, outcome, promise });
     }
 }
 
@@ -43,9 +49,30 @@ impl Engine {
         waiter
     }
 
-    pub(crate) fn dismiss(&mut self, id: WaiterId, outcome: Outcome, effects: &mut Effects) {
+    /// Tells the waiter's listener, if it has one, that there is no grant.
+    pub(super) fn wake(
+        &mut self,
+        id: WaiterId,
+        waiter: Waiter,
+        outcome: Outcome,
+        now: Time,
+        effects: &mut Effects,
+    ) {
+        match waiter.ticket() {
+            Some(ticket) => self.post_refusal(ticket, waiter.names[0].get(), outcome, now),
+            None => effects.wake(id, waiter, outcome, None),
+        }
+    }
+
+    pub(crate) fn dismiss(
+        &mut self,
+        id: WaiterId,
+        outcome: Outcome,
+        now: Time,
+        effects: &mut Effects,
+    ) {
         let waiter = self.remove_waiter(id);
-        effects.wake(id, *waiter, outcome);
+        self.wake(id, *waiter, outcome, now, effects);
     }
 
     /// The waiter's listener goes. The waiter goes too, unless it asked to keep its place.
@@ -69,7 +96,7 @@ impl Engine {
         })
     }
 
-    /// Ends a wait whose connection has closed, and says whether it did.
+    /// Ends a wait whose connection or session has gone, and says whether it did.
     pub(super) fn end_if_gone(&mut self, id: WaiterId, now: Time) -> bool {
         let listener = self.waiter(id).listener.as_ref();
         let is_gone =
@@ -97,7 +124,7 @@ impl Engine {
         if self.queues.get(id).is_none() {
             self.note_timeout(&waiter, now);
         }
-        effects.wake(id, waiter, Outcome::TimedOut);
+        self.wake(id, waiter, Outcome::TimedOut, now, effects);
         true
     }
 
@@ -117,7 +144,7 @@ impl Engine {
             let micros = now.micros_since(waiter.since);
             self.log_if_slow(waiter.subject(), micros, Cause::CancelledLate, now);
         }
-        effects.wake(id, *waiter, Outcome::Cancelled);
+        self.wake(id, *waiter, Outcome::Cancelled, now, effects);
     }
 
     /// For a wait or a hold that has lasted `micros`.
@@ -147,6 +174,7 @@ impl Engine {
         self.schedule.add(now, Job::EndPlaces(Box::new(places)));
     }
 
+    /// A connection has closed, or a session has ended.
     pub fn client_closed(&mut self, client: ClientId, now: Time) {
         let mut steps = 0;
         while steps < STEPS_PER_TRANSACTION {
@@ -154,6 +182,12 @@ impl Engine {
                 steps += self.stop_listening(id, now).size();
             } else if let Some(id) = self.watchdog.any_of_client(client) {
                 self.watchdog.stop(id, &mut self.schedule);
+                steps += 1;
+            } else if let Some(hold) = self.sessions.any_hold(client) {
+                self.sessions.unfollow(hold);
+                steps += 1;
+            } else if let Some(letter) = self.sessions.take_any_letter(client) {
+                self.leave_untold(letter.untold);
                 steps += 1;
             } else {
                 self.departures.closed_clients.remove(&client);

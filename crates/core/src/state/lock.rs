@@ -130,15 +130,20 @@ impl Lock {
             .chain(many.into_iter().flat_map(|many| many.by_owner.values().copied()))
     }
 
-    /// A way to find a hold by its token, if the lock is crowded enough to have one.
-    pub(crate) fn by_token(&self) -> Option<impl Fn(Token) -> Option<Hold>> {
-        let many = self.split().1?;
-        let by_token = many.by_token.as_ref()?;
-        Some(|token| {
-            let (_, owner) =
-                by_token.range((token, Arc::default())..).next().filter(|it| it.0 == token)?;
-            Some(many.by_owner[owner])
-        })
+    /// Whether [`Self::with_token`] has an index.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.split().1.is_some_and(|many| many.by_token.is_some())
+    }
+
+    pub(crate) fn with_token(&self, token: Token) -> Option<(&[u8], Hold)> {
+        let Some((many, by_token)) =
+            self.split().1.and_then(|it| Some((it, it.by_token.as_ref()?)))
+        else {
+            return self.holds().find(|it| it.1.token == token);
+        };
+        let (_, owner) =
+            by_token.range((token, Arc::default())..).next().filter(|it| it.0 == token)?;
+        Some((owner, many.by_owner[owner]))
     }
 
     /// The holds that take room at `now`, as they will be once those that have run out are dealt with.

@@ -1,5 +1,6 @@
 //! All that one server knows of its locks. It is data, and decides nothing: `rules` does.
 
+mod abandoned;
 mod evictions;
 mod lock;
 mod log;
@@ -8,6 +9,7 @@ mod overrides;
 pub(crate) mod promises;
 mod queues;
 mod receipts;
+pub(crate) mod sessions;
 mod stats;
 mod table;
 mod tokens;
@@ -17,6 +19,7 @@ pub use lock::Lock;
 pub use log::Log;
 pub(crate) use queues::Blocker;
 pub use queues::Waiter;
+pub use sessions::session_id;
 pub use stats::{Histogram, Stats};
 pub(crate) use tokens::Tokens;
 
@@ -98,6 +101,8 @@ pub struct Engine {
     pub(crate) receipts: receipts::Receipts,
     pub(crate) queues: queues::Queues,
     pub(crate) watchdog: watchdog::Watchdog,
+    pub(crate) sessions: sessions::Sessions,
+    pub(crate) abandoned: abandoned::Abandoned,
     pub(crate) departures: Departures,
     pub(crate) grace: grace::Grace,
     pub(crate) is_primary: bool,
@@ -117,7 +122,7 @@ pub struct Engine {
     pub(crate) moved: moved::Moved,
     /// Freed locks that still have holds to drop, and whether each came from `RESTORE`.
     pub(crate) ruins: Vec<(Lock, bool)>,
-    /// The bytes that waiters may take, and so may the notes on evicted locks.
+    /// The bytes that waiters may take, and so may each other kind of note.
     pub(crate) memory_share: usize,
 }
 
@@ -133,6 +138,8 @@ impl Engine {
             receipts: Default::default(),
             queues: Default::default(),
             watchdog: Default::default(),
+            sessions: Default::default(),
+            abandoned: Default::default(),
             departures: Default::default(),
             grace: grace::Grace::new(Some(started_at)),
             is_primary: true,
@@ -203,6 +210,19 @@ impl Engine {
     /// How many holds `AUTORENEW` keeps.
     pub fn watch_count(&self) -> usize {
         self.watchdog.count()
+    }
+
+    pub fn session_count(&self) -> usize {
+        self.sessions.open.len()
+    }
+
+    /// How many outcomes the sessions have not acknowledged, with those that await a promise.
+    pub fn outcome_count(&self) -> usize {
+        self.sessions.letters.len() + self.sessions.deferred.len()
+    }
+
+    pub fn abandoned_count(&self) -> usize {
+        self.abandoned.count()
     }
 
     /// How many names are withheld because their lock was evicted.

@@ -44,7 +44,7 @@ pub struct Gate {
 pub struct Untold {
     pub names: Names,
     pub owner: Arc<[u8]>,
-    /// How many pending promises would tell of it: the grant, and any resends and renewals.
+    /// How many pending promises and unsent outcomes would tell of it.
     pub promises: usize,
 }
 
@@ -75,7 +75,7 @@ impl Then {
 pub struct Promises {
     pub pending: BTreeMap<PromiseId, Promise>,
     pub untold: BTreeMap<Token, Untold>,
-    /// The latest grant that took the place of its owner's earlier hold, and so is never revoked.
+    /// The latest grant that took the place of its owner's earlier hold, and so is never taken back.
     pub continued: Token,
     pub sequels: BTreeMap<PromiseId, Sequel>,
     /// The key whose TTL ran out last, on a server whose AOF may drop transactions.

@@ -7,7 +7,9 @@ use crate::incident::Subject;
 use crate::name::{ByName, Names};
 use crate::request::Terms;
 use crate::schedule::{Job, Schedule};
-use crate::{ClientId, Listener, LockId, Millis, Mode, Name, OwnedName, Time, Token, WaiterId};
+use crate::{
+    ClientId, Listener, LockId, Millis, Mode, Name, OwnedName, Ticket, Time, Token, Via, WaiterId,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -45,6 +47,14 @@ impl Waiter {
         Subject { name: self.names[0].get(), owner: &self.owner, token: None }
     }
 
+    /// Its request, if that was made in a session.
+    pub fn ticket(&self) -> Option<Ticket> {
+        match self.listener.as_ref()?.via {
+            Via::Session(ticket) => Some(ticket),
+            Via::Reply | Via::Channel(_) => None,
+        }
+    }
+
     /// What it costs to remove, in steps.
     pub(crate) fn size(&self) -> usize {
         self.names.len() + self.holding.len()
@@ -61,8 +71,11 @@ impl Waiter {
             .names
             .iter()
             .map(|name| PER_KEY + COPIES * (name.get().key.len() + self.owner.len()));
-        let channel = self.listener.as_ref().and_then(|it| it.channel.as_deref());
-        keys.sum::<usize>() + self.holding.len() * PER_TOKEN + channel.map_or(0, <[u8]>::len)
+        let channel = match &self.listener {
+            Some(Listener { via: Via::Channel(channel), .. }) => channel.len(),
+            _ => 0,
+        };
+        keys.sum::<usize>() + self.holding.len() * PER_TOKEN + channel
     }
 }
 

@@ -11,6 +11,7 @@ pub struct Stats {
     pub expiries: u64,
     pub timeouts: u64,
     pub overrides: u64,
+    pub revocations: u64,
     pub deadlocks: u64,
     /// Replies that waited for replicas, and were confirmed.
     pub confirmations: u64,

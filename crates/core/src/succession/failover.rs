@@ -206,14 +206,16 @@ impl Engine {
         self.update_gate(now);
     }
 
-    /// Removes one promise, waiter or watch of a former primary.
-    pub(crate) fn step_down(&mut self, effects: &mut Effects) {
+    /// Removes one promise, session, waiter or watch of a former primary.
+    pub(crate) fn step_down(&mut self, now: Time, effects: &mut Effects) {
         if let Some(&id) = self.promises.pending.keys().next() {
             self.break_promise(id);
         } else if let Some(&id) = self.promises.sequels.keys().next() {
             self.finish_sequel(id, false);
+        } else if let Some(&id) = self.sessions.open.keys().next() {
+            self.end_session(id, now);
         } else if let Some(id) = self.queues.oldest() {
-            self.dismiss(id, Outcome::Demoted, effects);
+            self.dismiss(id, Outcome::Demoted, now, effects);
         } else if let Some(id) = self.watchdog.any() {
             self.watchdog.stop(id, &mut self.schedule);
         } else {

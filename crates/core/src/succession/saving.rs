@@ -190,7 +190,16 @@ impl Engine {
     /// Makes sure that a restart has this hold, or waits it out.
     #[cold]
     pub(crate) fn keep(&mut self, id: LockId, owner: &[u8], hold: Hold, now: Now) {
-        let span = hold.frees_at().ms_from(now.time);
+        self.keep_for(hold.frees_at().ms_from(now.time), id, owner, hold, now);
+    }
+
+    /// Makes sure that a restart has this hold, however soon it ends.
+    pub(crate) fn keep_as_long(&mut self, id: LockId, owner: &[u8], hold: Hold, now: Now) {
+        let span = hold.frees_at().ms_from(now.time).max(self.shortest_long_lease());
+        self.keep_for(span, id, owner, hold, now);
+    }
+
+    fn keep_for(&mut self, span: Millis, id: LockId, owner: &[u8], hold: Hold, now: Now) {
         self.widen_window(span, now.time);
         if span > self.settings.ordinary() {
             if self.journal.marked.insert(id) {
@@ -219,6 +228,9 @@ impl Engine {
         }
         // The last part of a long lease must not widen the window.
         let longest = lock.holds().take(1).fold(span, |span, (_, hold)| span.max(hold.lease));
+        let has_revoked =
+            self.settings.protects() && lock.holds_in_any_order().any(|it| it.is_revoked());
+        let longest = longest.max(if has_revoked { self.shortest_long_lease() } else { 0 });
         if longest <= ordinary {
             return self.widen_window(span, now.time);
         }

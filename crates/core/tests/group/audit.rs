@@ -19,6 +19,7 @@ pub enum Violation {
     /// A server denies a hold that it should have kept.
     LostHold,
     LongPause,
+    RevokedHoldGoesOn,
 }
 
 /// A reply from which a client works out how long it holds.
@@ -53,6 +54,8 @@ pub struct Audit {
     beliefs: [Belief; HOLDERS],
     /// The highest token that each holder has been told of.
     tokens: [Token; HOLDERS],
+    /// For each key, the highest token that was revoked, and when the lock was said to be free.
+    revocations: [(Token, Micros); KEYS.len()],
     pub pause: Pause,
     pub promises: u64,
     /// A replica has had late records, or a wrong clock that looks the same. More holds are in doubt.
@@ -70,6 +73,13 @@ impl Audit {
             return;
         }
         self.promises += 1;
+        let (revoked, free_at) = self.revocations[key_of(holder)];
+        if told.token <= revoked && free_at < told.until {
+            self.fail(
+                Violation::RevokedHoldGoesOn,
+                format!("{holder} has {told:?}, past {free_at}"),
+            );
+        }
         let rivals = (key_of(holder)..HOLDERS).step_by(KEYS.len());
         for rival in rivals.filter(|&it| it != holder && !(is_reader(it) && is_reader(holder))) {
             let (belief, token) = (self.beliefs[rival], self.tokens[rival]);
@@ -99,6 +109,11 @@ impl Audit {
         }
         belief.kept_until =
             belief.kept_until.max(belief.long_until).max(told.until * Micros::from(by_leader));
+    }
+
+    pub fn revoked(&mut self, key: usize, highest: Token, free_at: Micros) {
+        let old = self.revocations[key];
+        self.revocations[key] = (old.0.max(highest), old.1.max(free_at));
     }
 
     /// From the moment that the release is sent.

@@ -3,10 +3,13 @@
 use crate::agenda::{Event, MS, Micros};
 use crate::audit::Told;
 use crate::server::{self, KEYS, State, Write, name};
+use crate::sessions::{BlockedPoll, Pending, Revocation};
 use crate::setup::Flaw;
 use crate::world::{World, note};
 use dlock_core::request::{Acquire, Caller, Claim, Release, Renew, Terms, Wait};
-use dlock_core::{Acquired, ClientId, Millis, Mode, Outcome, PromiseId, Refusal, Token, Wake};
+use dlock_core::{
+    Acquired, ClientId, Hold, Millis, Mode, Outcome, PromiseId, Refusal, Token, Wake,
+};
 
 /// Few, so that each is used again and again.
 const OWNERS: [&[u8]; 3] = [b"0", b"1", b"2"];
@@ -19,7 +22,7 @@ pub fn key_of(holder: usize) -> usize {
     holder % KEYS.len()
 }
 
-fn owner_of(holder: usize) -> &'static [u8] {
+pub fn owner_of(holder: usize) -> &'static [u8] {
     OWNERS[holder / KEYS.len()]
 }
 
@@ -43,18 +46,24 @@ pub struct Request {
 #[derive(Default)]
 pub struct Clients {
     /// Of the hold that each has not released. It may renew too late.
-    tokens: [Option<Token>; HOLDERS],
+    pub tokens: [Option<Token>; HOLDERS],
     pub requests: [Option<Request>; HOLDERS],
+    pub pending: [Option<Pending>; HOLDERS],
+    pub polls: Vec<BlockedPoll>,
+    pub revocations: Vec<Revocation>,
     /// How many more commands come in quick succession.
     flurry: u32,
     pub are_idle: bool,
     /// The command that is being sent is in `MULTI` or a script.
     is_in_script: bool,
+    is_in_session: bool,
 }
 
 impl Clients {
     pub fn server_stopped(&mut self, server: usize) {
         self.requests.iter_mut().for_each(|it| *it = it.filter(|it| it.server != server));
+        self.polls.retain(|it| it.server != server);
+        self.revocations.retain(|it| it.server != server);
     }
 }
 
@@ -94,9 +103,18 @@ impl World {
             }
             return;
         }
+        if self.clients.pending[holder].is_some() {
+            return self.go_on_in_session(server, holder);
+        }
+        if self.one_in(24) {
+            let caller = self.caller(server, holder);
+            self.revoke(server, key, caller);
+            return self.before_sleep(server);
+        }
         let lease = self.setup.leases[self.rng.usize(..self.setup.leases.len())];
         // With confirmed holds, a script is promised nothing.
         self.clients.is_in_script = !self.setup.confirms && self.one_in(8);
+        self.clients.is_in_session = !self.clients.is_in_script && self.one_in(3);
         match (self.clients.tokens[holder], self.rng.u32(..10)) {
             (Some(token), 0..3) => self.renew(server, holder, token, lease),
             (Some(token), 3) => self.check(server, holder, token),
@@ -107,6 +125,7 @@ impl World {
                 self.acquire(server, holder, terms, waits && !self.clients.is_in_script);
             }
         }
+        self.clients.is_in_session = false;
         if std::mem::take(&mut self.clients.is_in_script) && self.clients.requests[holder].is_some()
         {
             self.wait_for_disk(server);
@@ -118,28 +137,30 @@ impl World {
     }
 
     fn random_terms(&mut self, holder: usize, lease: Millis) -> Terms {
-        let autorenew = lease >= 10_000 && self.one_in(10);
+        let autorenew = lease >= 10_000 && !self.clients.is_in_session && self.one_in(10);
         let minimum =
             self.setup.leases[0] * Millis::from(self.setup.leases[0] < 100_000 && self.one_in(20));
         let cap = autorenew.then_some((2 * lease).max(minimum));
         Terms { cap, autorenew, minimum, idempotent: !self.one_in(4), ..plain_terms(holder, lease) }
     }
 
-    fn is_leading(&self, server: usize) -> bool {
+    pub fn is_leading(&self, server: usize) -> bool {
         server == self.leader || self.cluster.importer == Some(server)
     }
 
-    fn caller(&mut self) -> Caller {
+    fn caller(&mut self, server: usize, holder: usize) -> Caller {
         self.connections += 1;
-        Caller {
+        let caller = Caller {
             client: self.connections,
+            number: None,
             can_wait: !self.clients.is_in_script,
             lacks_memory: false,
-        }
+        };
+        if self.clients.is_in_session { self.enter_session(server, holder, caller) } else { caller }
     }
 
     pub fn acquire(&mut self, server: usize, holder: usize, terms: Terms, waits: bool) {
-        let (key, owner, caller) = (key_of(holder), owner_of(holder), self.caller());
+        let (key, owner, caller) = (key_of(holder), owner_of(holder), self.caller(server, holder));
         if self.setup.has(Flaw::ResendRenews) && terms.idempotent {
             let it = &self.servers[server];
             let hold =
@@ -149,7 +170,8 @@ impl World {
             }
         }
         let wait = waits.then_some(Wait { timeout: 100_000, channel: None });
-        let request = Acquire { owner, terms, wait, keep: None, holding: Vec::new() };
+        let request =
+            Acquire { owner, terms, wait, keep: None, holding: Vec::new(), session: None };
         let (reply, promise) =
             self.transact(server, (key, owner), |it| it.acquire(&request, caller));
         note!(
@@ -165,6 +187,15 @@ impl World {
             is_resend: false,
         };
         match reply {
+            Ok(Acquired::Granted(token)) if caller.number.is_some() => self.hear_in_session(
+                server,
+                (holder, None),
+                caller,
+                Some((token, terms.lease, promise)),
+            ),
+            Ok(Acquired::Waiting(_)) if caller.number.is_some() => {
+                self.hear_in_session(server, (holder, None), caller, None)
+            }
             Ok(Acquired::Granted(token)) => self.granted(holder, request, token, promise),
             Ok(Acquired::Waiting(_)) => self.clients.requests[holder] = Some(request),
             Ok(Acquired::Busy) => {}
@@ -190,9 +221,10 @@ impl World {
         let it = &self.servers[request.server];
         let hold = it.keys[key_of(holder)]
             .and_then(|id| it.engine.lock(id)?.holds().find(|it| it.1.token == token));
-        if let Some((_, hold)) =
-            hold.filter(|it| it.1.granted_at != self.moment(request.server).time)
-        {
+        let now = self.moment(request.server).time;
+        let is_new =
+            |it: &Hold| it.granted_at == now && it.minimum >= terms.minimum && it.cap >= terms.cap;
+        if let Some((_, hold)) = hold.filter(|it| !is_new(&it.1)) {
             (told.minimum_until, request.is_resend) = (0, true);
             told.until = until.min(hold.capped_at().0.saturating_sub(it.monotonic));
         }
@@ -207,8 +239,8 @@ impl World {
     }
 
     fn renew(&mut self, server: usize, holder: usize, token: Token, lease: Millis) {
-        let (claim, caller) = (self.claim(holder, token), self.caller());
-        let request = Renew { claim, lease, autorenew: false };
+        let (claim, caller) = (self.claim(holder, token), self.caller(server, holder));
+        let request = Renew { claim, lease, autorenew: false, session: None };
         let (reply, promise) =
             self.transact(server, (key_of(holder), claim.owner), |it| it.renew(&request, caller));
         note!(
@@ -216,12 +248,12 @@ impl World {
             "{server}: {holder} renews key {} for {lease}: {reply:?} {promise:?}",
             key_of(holder)
         );
-        self.hear_time_left(server, holder, token, reply, promise);
+        self.hear_time_left(server, (holder, token), caller, reply, promise);
     }
 
     fn check(&mut self, server: usize, holder: usize, token: Token) {
         let (key, claim, now) = (key_of(holder), self.claim(holder, token), self.moment(server));
-        let it = &mut self.servers[server];
+        let (caller, it) = (self.caller(server, holder), &mut self.servers[server]);
         let reply =
             it.engine.check(name(key), it.keys[key], claim, !self.clients.is_in_script, now);
         let promise = reply.as_ref().ok().and_then(|it| it.promise);
@@ -230,18 +262,24 @@ impl World {
         }
         let reply = reply.map(|it| it.left);
         note!(self, "{server}: {holder} checks key {key}: {reply:?} {promise:?}");
-        self.hear_time_left(server, holder, token, reply, promise);
+        self.hear_time_left(server, (holder, token), caller, reply, promise);
     }
 
     fn hear_time_left(
         &mut self,
         server: usize,
-        holder: usize,
-        token: Token,
+        (holder, token): (usize, Token),
+        caller: Caller,
         reply: Result<Millis, Refusal>,
         promise: Option<PromiseId>,
     ) {
         match reply {
+            Ok(left) if caller.number.is_some() => self.hear_in_session(
+                server,
+                (holder, Some(token)),
+                caller,
+                Some((left, left, promise)),
+            ),
             Ok(left) => {
                 let until = self.now + left as Micros * MS;
                 let request =
@@ -271,6 +309,11 @@ impl World {
     pub fn release_all(&mut self) {
         self.clients.are_idle = true;
         (0..HOLDERS).for_each(|holder| self.hang_up(holder));
+        // A session's wait would outlast its client by some seconds.
+        for holder in 0..HOLDERS {
+            self.clients.pending[holder] = None;
+            self.transact(self.leader, (key_of(holder), b""), |it| it.cancel(owner_of(holder)));
+        }
         (0..HOLDERS).for_each(|holder| self.release(self.leader, holder));
         self.before_sleep(self.leader);
     }
@@ -290,7 +333,7 @@ impl World {
         use Refusal::*;
         match refusal {
             _ if !self.is_leading(server) => {}
-            Held | NotHeldCapped => {}
+            Held | NotHeldCapped | NotHeldRevoked | Abandoned => {}
             NotHeldFree | NotHeldTaken | NotHeldToken | NotHeldKept => {
                 self.audit.denied(holder, false, self.now)
             }
@@ -325,6 +368,7 @@ impl World {
     }
 
     pub fn answer(&mut self, server: usize, promise: PromiseId, is_kept: bool) {
+        self.answer_revocation(server, promise, is_kept);
         let is_it =
             |it: &Request| it.server == server && it.promised.is_some_and(|it| it.0 == promise);
         let Some(holder) =

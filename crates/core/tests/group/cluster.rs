@@ -282,7 +282,7 @@ impl World {
             if let Some(record) = self.servers[source].dump(key, self.now) {
                 self.servers[target].load(key, &record, Origin::Client, self.now);
                 self.propagate(target, key, Write::Restore(record));
-                self.servers[source].delete(key, true);
+                self.servers[source].delete(key, true, self.now);
                 self.propagate(source, key, Write::Del);
             }
             [source, target].into_iter().for_each(|server| self.before_sleep(server));

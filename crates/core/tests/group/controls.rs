@@ -73,6 +73,11 @@ controls! {
     a_true_proof: FalseProof => TwoHolders in [ForcedFailover], sentinel;
     any_proof: NoProof => LongPause in [PlannedFailover], pair;
 
+    counting_from_the_request: CountsFromPoll => TwoHolders in [Suspension], cluster,
+        confirms = true, replicas = 2, leases = vec![30_000];
+    confirming_a_revocation: HastyRevocation => RevokedHoldGoesOn in [ForcedFailover], pair,
+        leases = vec![30_000];
+
     the_term: NoTerm => TwoHolders in [Partition], sentinel;
     the_doubt: NoDoubt => TwoHolders in [ForcedFailover], sentinel, leases = vec![3_000];
     a_clock_that_runs_in_a_freeze: StoppedClock => TwoHolders in [Freeze], cluster;

@@ -16,6 +16,7 @@ mod replication;
 mod run;
 mod sentinel;
 mod server;
+mod sessions;
 mod setup;
 mod world;
 

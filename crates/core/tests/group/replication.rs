@@ -241,7 +241,7 @@ impl World {
         it.engine.full_sync_started();
         it.engine.flush_journal(None);
         for key in 0..KEYS.len() {
-            it.keys[key].take().inspect(|&id| it.engine.freed(id));
+            it.keys[key].take().inspect(|&id| it.engine.freed(id, time));
             snapshot.records[key]
                 .iter()
                 .for_each(|record| it.load(key, record, Origin::Replication, self.now));

@@ -121,14 +121,15 @@ impl Server {
 
     pub fn load(&mut self, key: usize, record: &[u8], origin: Origin, now: Micros) {
         let id = self.engine.load(name(key), record, origin, self.moment(now)).expect("a record");
-        self.delete(key, origin == Origin::Client);
+        self.delete(key, origin == Origin::Client, now);
         self.keys[key] = Some(id);
     }
 
-    pub fn delete(&mut self, key: usize, on_primary: bool) {
+    pub fn delete(&mut self, key: usize, on_primary: bool, now: Micros) {
+        let time = self.moment(now).time;
         if let Some(id) = self.keys[key].take() {
-            self.engine.unlinked(id, name(key), on_primary);
-            self.engine.freed(id);
+            self.engine.unlinked(id, name(key), on_primary, time);
+            self.engine.freed(id, time);
         }
     }
 
@@ -144,7 +145,7 @@ impl Server {
                 drop(self.open(key, now, effects, |it| it.replay_release(owner)))
             }
             Write::Restore(record) => self.load(key, record, origin, now),
-            Write::Del => self.delete(key, false),
+            Write::Del => self.delete(key, false, now),
         }
     }
 
@@ -237,7 +238,8 @@ impl World {
     }
 
     pub fn send_kept(&mut self, server: usize) {
-        for promise in self.servers[server].engine.take_kept() {
+        let time = self.moment(server).time;
+        for promise in self.servers[server].engine.take_kept(time) {
             self.answer(server, promise, true);
         }
     }
@@ -264,6 +266,7 @@ impl World {
         if self.servers[server].engine.awaits_replicas() {
             self.poll_replicas(server);
         }
+        self.answer_polls(server);
         let it = &self.servers[server];
         let true_time = |time: Time| time.0.saturating_sub(it.monotonic).clamp(self.now, NEVER);
         let with_keys =

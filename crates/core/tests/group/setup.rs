@@ -72,6 +72,10 @@ pub enum Flaw {
     NoVouching,
     /// The module is not told of a clean stop.
     NoCleanStop,
+    /// A client counts the time left from its poll, and not from its request.
+    CountsFromPoll,
+    /// The reply to a revocation waits for nothing.
+    HastyRevocation,
 }
 
 #[derive(Clone, Debug)]

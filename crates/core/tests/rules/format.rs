@@ -127,7 +127,7 @@ fn values_out_of_range_are_refused() {
         (one(Hold { token: MAX_TOKEN + 1, ..HOLD }), "token"),
         (one(Hold { depth: 0, ..HOLD }), "depth"),
         (one(Hold { depth: MAX_DEPTH + 1, ..HOLD }), "depth"),
-        (one(Hold { lease: 0, ..HOLD }), "lease"),
+        (one(Hold { lease: MAX_DURATION + 1, ..HOLD }), "lease"),
         (one(Hold { cap: Some(MAX_DURATION + 1), ..HOLD }), "cap"),
         (one(Hold { cap: Some(4_999), ..HOLD }), "time left"),
         (one(Hold { cap: None, ends_at: at(MAX_DURATION + 2_001).time, ..HOLD }), "time left"),
@@ -141,14 +141,16 @@ fn values_out_of_range_are_refused() {
         (one(Hold { depth: 0, weight: 2, ..HOLD }), "depth"),
         ([b"\x02", &VERSION_1[1..]].concat(), "version"),
         ([b"\x01", &VERSION_2[1..]].concat(), "version"),
+        ([b"\x03", &VERSION_2[1..]].concat(), "version"),
+        ([b"\x01", &one(Hold { lease: 0, ..HOLD })[1..]].concat(), "version"),
         (b"\x01E\x02\x00me\xd1LCK".to_vec(), "kind"),
     ];
     for (record, field) in cases {
         assert_eq!(load(&record, Origin::Rdb), Err(Damage::Invalid(field)));
     }
     assert_eq!(
-        load(&[b"\x03", &VERSION_1[1..]].concat(), Origin::Rdb),
-        Err(Damage::UnknownVersion(3))
+        load(&[b"\x04", &VERSION_1[1..]].concat(), Origin::Rdb),
+        Err(Damage::UnknownVersion(4))
     );
 }
 

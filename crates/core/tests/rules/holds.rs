@@ -100,7 +100,7 @@ fn a_restore_that_fails_leaves_the_watch_of_the_lock_that_it_copied() {
     host.token("ACQUIRE k o 1000 MAXHOLD 9000 AUTORENEW");
     let (dump, now) = (host.dump("k").unwrap(), host.now());
     let copy = host.engine.load(name("k"), &dump, Origin::Client, now);
-    host.engine.freed(copy.unwrap());
+    host.engine.freed(copy.unwrap(), host.now().time);
     assert_eq!(host.engine.watch_count(), 1);
 }
 

@@ -19,6 +19,10 @@ pub fn text(bytes: &[u8]) -> String {
     String::from_utf8(bytes.to_vec()).unwrap()
 }
 
+fn code(refusal: Refusal) -> String {
+    refusal.to_string().split(' ').next().unwrap().into()
+}
+
 /// One command of the replication stream.
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -95,10 +99,20 @@ impl Host {
         let (owner, args) = (words[2], words[2..].iter().map(|word| word.as_bytes()));
         let mut keys: Vec<_> = words[1].split(',').collect();
         keys[1..].sort();
-        let caller = request::Caller { client, can_wait: true, lacks_memory: false };
+        let mut caller =
+            request::Caller { client, number: None, can_wait: true, lacks_memory: false };
+        if let [.., "SESSION", name, number] = words[..] {
+            let session =
+                request::InSession { name: name.as_bytes(), number: number.parse().unwrap() };
+            match self.engine.enter_session(b"app", session, caller, self.now().time) {
+                Ok(in_session) => caller = in_session,
+                Err(refusal) => return code(refusal),
+            }
+        }
         let reply = match words[0] {
             "CHECK" => {
-                let (id, claim) = (self.keys.get(keys[0]).copied(), request::claim(args).unwrap());
+                let (id, claim) =
+                    (self.keys.get(keys[0]).copied(), request::claim(args).unwrap().0);
                 self.engine.check(name(keys[0]), id, claim, true, self.now()).map(|checked| {
                     self.promise = checked.promise;
                     self.sync_disk();
@@ -128,12 +142,12 @@ impl Host {
                     held.map(|it| *it.0).collect()
                 }),
                 "DOWNGRADE" => {
-                    it.downgrade(request::claim(args)?, caller).map(|left| left.to_string())
+                    it.downgrade(request::claim(args)?.0, caller).map(|left| left.to_string())
                 }
-                _ => Ok(it.cancel(request::cancel(args)?).to_string()),
+                _ => Ok(it.cancel(request::owner(args)?).to_string()),
             }),
         };
-        reply.unwrap_or_else(|refusal| refusal.to_string().split(' ').next().unwrap().into())
+        reply.unwrap_or_else(code)
     }
 
     pub fn view<'a>(&'a self, key: &'a str) -> View<'a> {
@@ -192,7 +206,7 @@ impl Host {
         if let Some((batch, ..)) = work.journal {
             self.engine.journal_synced(Ok(batch));
         }
-        let kept = self.engine.take_kept();
+        let kept = self.engine.take_kept(now.time);
         self.promise.take_if(|promise| kept.contains(promise));
     }
 
@@ -234,7 +248,7 @@ impl Host {
             Command::Rename(from, to) => {
                 self.drop_key(to);
                 let id = self.keys.remove(from).unwrap();
-                self.engine.unlinked(id, name(from), self.is_primary);
+                self.engine.unlinked(id, name(from), self.is_primary, self.now().time);
                 self.keys.insert(to.clone(), id);
             }
             Command::Restore(key, record) => {
@@ -249,8 +263,8 @@ impl Host {
 
     fn drop_key(&mut self, key: &str) {
         if let Some(id) = self.keys.remove(key) {
-            self.engine.unlinked(id, name(key), self.is_primary);
-            self.engine.freed(id);
+            self.engine.unlinked(id, name(key), self.is_primary, self.now().time);
+            self.engine.freed(id, self.now().time);
         }
     }
 
@@ -307,7 +321,7 @@ impl Host {
             }
             Some(Step::Locate(missing, last)) => {
                 if let Some(&id) = self.keys.get(&text(last.get().key)) {
-                    self.engine.seen_at(id, last.get());
+                    self.engine.seen_at(id, last.get(), now);
                 }
                 self.engine.located(missing, now);
             }
@@ -316,7 +330,7 @@ impl Host {
             Some(Step::Pulse | Step::TellPeers) => {}
             Some(Step::Answer(promise, is_confirmed)) => self.answers.push((promise, is_confirmed)),
             Some(Step::Scan) => {
-                self.keys.iter().for_each(|(key, &id)| self.engine.seen_at(id, name(key)));
+                self.keys.iter().for_each(|(key, &id)| self.engine.seen_at(id, name(key), now));
                 self.engine.scanned(now, now);
             }
         }

@@ -12,6 +12,7 @@ mod places;
 mod properties;
 mod scale;
 mod sequels;
+mod sessions;
 mod simulation;
 mod stalls;
 mod tangles;

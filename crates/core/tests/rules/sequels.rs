@@ -14,7 +14,7 @@ fn confirm(host: &mut Host) -> usize {
     let offset = 10_000 + host.replicated_bytes as u64;
     host.engine.close_batch(offset);
     host.engine.observe(&replica(offset), host.now().time);
-    host.engine.take_kept().len()
+    host.engine.take_kept(host.now().time).len()
 }
 
 /// The replica answers a burst of heartbeats, just before the clock starts.
@@ -46,7 +46,7 @@ fn a_grant_that_is_not_confirmed_ends_on_every_key_with_no_minimum_time() {
     let mut host = holding();
     host.expect("ACQUIRE a,b new 1000 MINHOLD 1000 => token\n100");
     assert_eq!((answers(&host), host.engine.hold_count()), (vec![false], 1));
-    let expected = "a new 100: the replicas did not confirm the grant, on this key and 1 more";
+    let expected = "a new 100: the grant was not confirmed, or not fetched, on this key and 1 more";
     assert_eq!(host.incidents(), [expected]);
 }
 
