@@ -4,8 +4,8 @@ CARGO ?= cargo
 PREFIX ?= /usr/local
 BUILT = $(or $(CARGO_TARGET_DIR),target)
 NEXTEST = scripts/nextest.sh run --locked --workspace
-CLIENTS = client-java client-python client-node
-for_each_client = set -e; for language in java python node; do $(MAKE) -C clients/$$language $(1); done
+CLIENTS = client-java client-python client-node client-go
+for_each_client = set -e; for language in java python node go; do $(MAKE) -C clients/$$language $(1); done
 
 .DEFAULT_GOAL := help
 .PHONY: help setup module command build install dist test-dist demo run check test test-install test-matrix \
@@ -73,7 +73,7 @@ test: test-build ## Run every test, on servers that the tests start; ARGS filter
 	$(CARGO) test --locked --workspace --doc
 	$(NEXTEST) $(ARGS)
 
-test-install: setup ## Install the Java, Python and Node packages in empty projects, and use them
+test-install: setup ## Install the Java, Python, Node and Go packages in empty projects, and use them
 	@$(call for_each_client,test-install)
 
 test-release: setup module ## Check the data and the clients of each release (needs git history)
@@ -135,9 +135,9 @@ lint: lint-clients lint-examples lint-rivals ## Check formatting and run the lin
 	$(CARGO) clippy --locked --test release -- -D warnings
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
 	shellcheck scripts/*.sh packaging/*.sh packaging/tests/*.sh .ci/run examples/run tests/release/build \
-	  packaging/debian/prerm deploy/docker/dlock-node
+	  packaging/debian/prerm deploy/docker/dlock-node clients/go/install-test
 
-lint-clients: ## Lint and type-check the Java, Python and Node packages
+lint-clients: ## Lint and type-check the Java, Python, Node and Go packages
 	@$(call for_each_client,lint)
 
 lint-examples: ## Lint and type-check the examples

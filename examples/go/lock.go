@@ -27,8 +27,7 @@ func WithLock(ctx context.Context, rdb *redis.Client, key string, lease time.Dur
 			return work(token, sent.Add(lease))
 		}
 		if err = try.Err(); err != redis.Nil && !redis.HasErrorPrefix(err, "NOREPLICAS") {
-			rdb.Do(always, "DLOCK.CANCEL", key, owner)
-			rdb.Do(always, "DLOCK.RELEASE", key, owner) // The reply to a grant may have been lost.
+			rdb.Do(always, "DLOCK.ABANDON", key, owner) // The reply to a grant may have been lost.
 			return err
 		}
 		time.Sleep(5 * time.Millisecond) // Not WAIT, which would keep a pooled connection.

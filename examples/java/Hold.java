@@ -30,9 +30,8 @@ public record Hold(RedisClient redis, String key, String owner, long token, long
       }
     } catch (InterruptedException | TimeoutException | JedisException e) {
       try {
-        send(redis, "CANCEL", key, owner);
-        send(redis, "RELEASE", key, owner); // The reply to a grant may have been lost.
-      } catch (JedisException usuallyNotHeld) { /* What is left runs out by itself. */ }
+        send(redis, "ABANDON", key, owner); // The reply to a grant may have been lost.
+      } catch (JedisException unreachable) { /* What is left runs out by itself. */ }
       throw e;
     }
   }

@@ -35,6 +35,8 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("commands", "owner|*", "it is syntax"),
     ("design", "server/worker", "it is a diagram"),
     ("examples", "examples/run", "tests/examples runs these programs"),
+    ("go", "go mod edit", "it needs a registry; make -C clients/go test-install does the same"),
+    ("go", "package main", "make -C clients/go test-install runs it"),
     ("install", "apt install", "it changes the system; make test-dist installs the .deb"),
     ("install", "tar -xzf", "it needs make dist; make test-dist runs the tarballs"),
     ("install", "sudo make", "it changes the system; tests/operations installs in a folder"),

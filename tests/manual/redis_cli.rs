@@ -18,7 +18,7 @@ fn type_in(server: &Server, line: &str) -> Vec<String> {
 }
 
 fn token(word: &str) -> Option<u64> {
-    word.parse().ok().filter(|_| word.len() == 16)
+    word.parse().ok().filter(|_| word.len() == 16 && word.starts_with('1'))
 }
 
 fn follow(transcript: &Block) {
@@ -40,7 +40,19 @@ fn follow(transcript: &Block) {
                 tokens.entry(shown).or_insert(real);
             }
         }
-        assert_eq!(reply, with_real(&tokens, shown.trim_end()), "{transcript}: {command}");
+        let shown = with_real(&tokens, shown.trim_end());
+        let has_times = ["SESSION", "POLL", "REVOKE"].iter().any(|word| command.contains(word));
+        let varies = |line: &str| {
+            let (start, number) = line.rsplit_once(' ')?;
+            (has_times && token(number).is_none() && number.parse::<u64>().ok()? > 1)
+                .then(|| start.to_owned())
+        };
+        let fits = |(shown, real): (&str, &str)| {
+            varies(shown).map_or(shown == real, |start| real.starts_with(&start))
+        };
+        let is_same = shown.lines().count() == reply.lines().count()
+            && shown.lines().zip(reply.lines()).all(fits);
+        assert!(is_same, "{transcript}: {command} replied\n{reply}");
     }
     let in_order = tokens.values().is_sorted_by(|earlier, later| earlier < later);
     assert!(in_order, "{transcript} shows its tokens in the wrong order");

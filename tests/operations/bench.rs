@@ -13,13 +13,13 @@ fn bench(args: &str) -> Output {
 fn a_quick_run_judges_the_targets_of_its_sections() {
     // Every section but those that need valgrind or a shipped client.
     let output = bench(
-        "--quick confirmed long Pipelined unpipelined hot memory lateness stall growth keys crowds \
+        "--quick confirmed session long Pipelined unpipelined hot memory lateness stall growth keys crowds \
          renewal tangle churn background",
     );
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8_lossy(&output.stdout);
     let verdicts = text.lines().filter(|row| row.ends_with("yes |") || row.ends_with("**no** |"));
-    assert_eq!(verdicts.count(), 23, "{text}");
+    assert_eq!(verdicts.count(), 24, "{text}");
     assert!(!text.contains("NaN") && !text.contains("Instructions"), "{text}");
 }
 

@@ -1,7 +1,7 @@
 //! The user's own settings, and servers that turn a client away.
 
-use super::driver::Client;
 use super::support::*;
+use dlock_harness::driver::Client;
 use dlock_harness::{Server, wait_until};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
@@ -50,7 +50,7 @@ fn a_user_with_no_channels_waits_in_order(client: Client) {
     // The user of docs/operations.md, and one that may subscribe to other channels only.
     let rights = "on >secret ~lock:* &app:* +dlock.acquire +dlock.reenter +dlock.renew \
         +dlock.release +dlock.macquire +dlock.mrenew +dlock.mrelease +dlock.downgrade \
-        +dlock.check +dlock.cancel +dlock.info";
+        +dlock.check +dlock.cancel +dlock.abandon +dlock.mabandon +dlock.poll +dlock.info";
     let server = Server::builder()
         .config(&format!("user app {rights}\nuser listener {rights} +subscribe"))
         .start();

@@ -1,7 +1,7 @@
 //! Sentinel and Cluster.
 
-use super::driver::{Client, Driver};
 use super::support::*;
+use dlock_harness::driver::{Client, Driver};
 use dlock_harness::{Cluster, Sentinels, Server, wait_for, wait_until};
 
 scenarios!(

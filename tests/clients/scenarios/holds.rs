@@ -1,7 +1,7 @@
 //! The kinds of hold, their renewal and their end.
 
-use super::driver::Client;
 use super::support::*;
+use dlock_harness::driver::Client;
 use dlock_harness::{Server, wait_until};
 
 scenarios!(

@@ -1,34 +1,24 @@
 //! All the languages together, and what each has to itself.
 
-use super::driver::Client;
 use super::support::*;
+use dlock_harness::driver::Client;
 use dlock_harness::{Server, make, project_root};
 use std::process::Command;
 
 #[test]
 fn all_languages_share_a_lock_and_a_counter() {
     let server = Server::start();
-    let clients = [
-        "java_lettuce",
-        "java_jedis",
-        "python_sync",
-        "python_asyncio",
-        "node_ioredis",
-        "node_redis",
-        "rust_blocking",
-        "rust_tokio",
-    ];
-    let mut drivers = clients.map(|name| Client(name).at(server.port()));
+    let mut drivers = Client::NAMES.map(|name| Client(name).at(server.port()));
     block(&server, "k");
     for driver in &mut drivers {
         driver.say("a count keys=k counter=total workers=3 rounds=50");
     }
-    await_waiters(&server, 24);
+    await_waiters(&server, 27);
     unblock(&server, "k");
     for driver in &mut drivers {
         driver.hear("a").is("counted");
     }
-    assert_eq!(server.conn().call("GET total"), "1200");
+    assert_eq!(server.conn().call("GET total"), "1350");
 }
 
 /// Runs a goal of the language's own Makefile, which must take a lock.
@@ -65,4 +55,9 @@ fn the_package_for_python() {
 #[test]
 fn the_package_for_node() {
     passes("node", "run-test");
+}
+
+#[test]
+fn the_package_for_go() {
+    passes("go", "run-test");
 }

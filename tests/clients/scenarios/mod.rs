@@ -9,22 +9,22 @@ macro_rules! scenarios {
     )+};
     ($($name:ident),+ $(,)?) => {
         scenarios!([java_lettuce java_jedis python_sync python_asyncio node_ioredis node_redis
-            rust_blocking rust_tokio]: $($name),+);
+            rust_blocking rust_tokio go_redis]: $($name),+);
     };
     (@tests $name:ident [$($client:ident)+]) => {$(
         #[test]
         fn $client() {
-            super::$name($crate::clients::scenarios::driver::Client(stringify!($client)));
+            super::$name(dlock_harness::driver::Client(stringify!($client)));
         }
     )+};
 }
 
 mod access;
 mod deployments;
-mod driver;
 mod holds;
 mod languages;
 mod network;
 mod scale;
+mod sessions;
 mod support;
 mod waits;

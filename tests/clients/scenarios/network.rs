@@ -1,7 +1,7 @@
 //! One server, behind a network that fails.
 
-use super::driver::{Client, Driver};
 use super::support::*;
+use dlock_harness::driver::{Client, Driver};
 use dlock_harness::{Proxy, Server, wait_until};
 use std::thread;
 use std::time::{Duration, Instant};

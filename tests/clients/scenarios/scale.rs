@@ -1,7 +1,7 @@
 //! Many holds and waits take a fixed number of threads and connections.
 
-use super::driver::Client;
 use super::support::*;
+use dlock_harness::driver::Client;
 use dlock_harness::{Server, wait_until};
 
 scenarios!(ten_thousand_holds_are_renewed, a_crowd_of_waiters_is_served);

@@ -1,6 +1,6 @@
 //! What the scenarios ask of a server.
 
-use super::driver::Hold;
+use dlock_harness::driver::Hold;
 use dlock_harness::{Reply, Server, wait_until};
 use std::time::{Duration, Instant};
 
@@ -11,11 +11,14 @@ pub fn stat(server: &Server, name: &str) -> i64 {
     server.conn().info_int("dlock", &format!("dlock_{name}"))
 }
 
-/// How often the server has run commands whose names start with `prefix`.
+/// How often the server has run commands whose names start with `prefix`. Polls count only by name.
 pub fn calls(server: &Server, prefix: &str) -> usize {
     let stats = server.conn().call("INFO commandstats").text();
     let lines = stats.lines().filter(|line| line.starts_with(&format!("cmdstat_{prefix}")));
-    let of_clients = lines.filter(|line| !line.starts_with("cmdstat_dlock.probe"));
+    let of_clients = lines.filter(|line| {
+        !line.starts_with("cmdstat_dlock.probe")
+            && (prefix == "dlock.poll" || !line.starts_with("cmdstat_dlock.poll"))
+    });
     of_clients.map(|line| line.split(['=', ',']).nth(1).unwrap().parse::<usize>().unwrap()).sum()
 }
 

@@ -1,7 +1,7 @@
 //! Waiting: order, cost, giving up and deadlocks.
 
-use super::driver::Client;
 use super::support::*;
+use dlock_harness::driver::Client;
 use dlock_harness::{Server, wait_until};
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ scenarios!(
     a_grace_is_named_and_waited_out,
     nested_locks_report_a_deadlock,
 );
-scenarios!([java_lettuce java_jedis python_asyncio node_ioredis node_redis rust_tokio]:
+scenarios!([java_lettuce java_jedis python_asyncio node_ioredis node_redis rust_tokio go_redis]:
     cancellation_leaves_nothing,
 );
 
@@ -27,6 +27,8 @@ fn contention_is_exact_at_two_commands_a_grant(client: Client) {
     // A waiter asks again after 2 s, which a noisy machine can bring about.
     let commands = calls(&server, "dlock.");
     assert!((1_000..1_100).contains(&commands), "{commands} commands");
+    let polls = calls(&server, "dlock.poll");
+    assert!(polls < 600, "{polls} polls");
 }
 
 fn waiters_are_served_in_order_however_long_they_wait(client: Client) {

@@ -1,5 +1,6 @@
 use clap::{Parser, ValueEnum};
 use dlock_faults::{Fault, Network, PauseTable, Plan, Report, Tally, Topology};
+use dlock_harness::driver::Client;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,6 +47,10 @@ struct Options {
     /// Give every server an AOF that is synced on every write
     #[arg(long)]
     synced: bool,
+
+    /// The shipped clients that take part beside raw commands, two in each group
+    #[arg(long, value_delimiter = ',', value_parser = Client::NAMES, default_values = Plan::LIBRARIES)]
+    client: Vec<String>,
 
     /// Leave out the controls
     #[arg(long)]
@@ -99,6 +104,8 @@ fn main() -> ExitCode {
 impl Options {
     fn plans(&self, seed: u64) -> Vec<Plan> {
         let (mut plans, faults) = (Vec::new(), or_all(&self.fault));
+        let libraries =
+            Client::NAMES.into_iter().filter(|it| self.client.contains(&it.to_string()));
         for topology in or_all(&self.topology) {
             let most = if topology == Topology::Standalone { 2 } else { usize::MAX };
             for number in 0..self.groups.min(most) {
@@ -110,6 +117,7 @@ impl Options {
                     duration: Some(self.duration),
                     lease: if number % 2 == 0 { stock.lease } else { SHORT_LEASE },
                     pace: self.pace,
+                    libraries: Vec::from_iter(libraries.clone().map(Client)),
                     ..stock
                 });
             }

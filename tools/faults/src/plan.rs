@@ -4,6 +4,7 @@ use crate::check::Rule;
 use crate::deployment::Topology;
 use crate::faults::Fault;
 use crate::limits::ORDINARY_LEASE;
+use dlock_harness::driver::Client;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -29,11 +30,15 @@ pub struct Plan {
     pub lease: Duration,
     /// The longest rest between two turns of a client.
     pub pace: Duration,
+    /// The shipped clients that take part, in turn.
+    pub libraries: Vec<Client>,
     /// Fixes the order of the faults and each client's choices, but not their timing.
     pub seed: u64,
 }
 
 impl Plan {
+    pub const LIBRARIES: [&str; 2] = ["go_redis", "rust_blocking"];
+
     /// One round, on stock settings.
     pub fn new(topology: Topology, server: &Path, faults: &[Fault], seed: u64) -> Self {
         Self {
@@ -46,6 +51,7 @@ impl Plan {
             duration: None,
             lease: ORDINARY_LEASE,
             pace: Duration::from_secs(1),
+            libraries: Self::LIBRARIES.map(Client).into(),
             seed,
         }
     }

@@ -18,6 +18,8 @@ use std::time::Instant;
 impl Plan {
     /// If `verbose`, it prints each fault when it is over.
     pub fn run(&self, verbose: bool) -> Report {
+        // A build may have to fetch packages, which it could not do in a namespace.
+        self.libraries.iter().for_each(|library| drop(library.build()));
         // A thread of its own, since it does not come back from a namespace.
         let isolated = || {
             let cuts = self.faults.iter().any(|fault| fault.is_partition());

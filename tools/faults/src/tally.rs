@@ -15,7 +15,7 @@ const ESSENTIAL: [&str; 21] = [
     "grants by WAIT",
     "grants by QUEUE",
     "grants with AUTORENEW",
-    "grants to the Rust client",
+    "grants to a shipped client",
     "grants of several locks",
     "grants with WEIGHT",
     "grants with MINHOLD",
@@ -97,7 +97,7 @@ impl fmt::Display for Tally {
 
 fn labels_of(op: &Op) -> Vec<&'static str> {
     vec![match (op.call, &op.outcome) {
-        (_, Outcome::Granted(_)) if op.place == Place::Library => "grants to the Rust client",
+        (_, Outcome::Granted(_)) if op.place == Place::Library => "grants to a shipped client",
         _ if op.place == Place::Library => return Vec::new(),
         (Call::Acquire(request), Outcome::Granted(_)) => {
             let mode = match request.mode {

@@ -1,8 +1,9 @@
-//! A client's driver program, and its answers.
+//! A client's driver program, and its answers. tests/clients/scenarios/README.md has the protocol.
 
-use dlock_harness::{PATIENCE, built_program, make, project_root};
+use crate::{PATIENCE, built_program, make, project_root};
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
@@ -13,19 +14,35 @@ use std::{fs, thread};
 pub struct Client(pub &'static str);
 
 impl Client {
+    pub const NAMES: [&str; 9] = [
+        "go_redis",
+        "java_lettuce",
+        "java_jedis",
+        "python_sync",
+        "python_asyncio",
+        "node_ioredis",
+        "node_redis",
+        "rust_blocking",
+        "rust_tokio",
+    ];
+
     pub fn at(self, port: u16) -> Driver {
         self.start(&format!("port={port}"))
     }
 
-    pub fn start(self, settings: &str) -> Driver {
-        let (language, variant) = self.0.split_once('_').unwrap();
-        let program = match language {
+    /// Returns the path of its driver.
+    pub fn build(self) -> PathBuf {
+        match self.0.split_once('_').expect("a language and a variant").0 {
             "rust" => built_program("examples/driver"),
-            _ => {
+            language => {
                 make(&format!("client-{language}"));
                 project_root().join("clients").join(language).join("driver")
             }
-        };
+        }
+    }
+
+    pub fn start(self, settings: &str) -> Driver {
+        let (program, (_, variant)) = (self.build(), self.0.split_once('_').unwrap());
         let mut command = Command::new(&program);
         command.arg(variant).args(settings.split_whitespace());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -42,7 +59,10 @@ impl Client {
 
     /// Whether a wait takes none of the caller's threads.
     pub fn is_asynchronous(self) -> bool {
-        matches!(self.0, "python_asyncio" | "node_ioredis" | "node_redis" | "rust_tokio")
+        matches!(
+            self.0,
+            "python_asyncio" | "node_ioredis" | "node_redis" | "rust_tokio" | "go_redis"
+        )
     }
 }
 
@@ -89,6 +109,11 @@ impl Driver {
     pub fn await_loss(&mut self, id: &str) {
         let notice = format!("{id} lost");
         self.take(&notice, |line| line == notice);
+    }
+
+    /// Drops what has been put aside, such as notices of loss.
+    pub fn forget_unread(&mut self) {
+        self.unread.clear();
     }
 
     pub fn pid(&self) -> u32 {

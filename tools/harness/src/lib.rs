@@ -10,6 +10,7 @@
 mod built;
 mod cluster;
 mod conn;
+pub mod driver;
 mod playback;
 mod port;
 mod proxy;

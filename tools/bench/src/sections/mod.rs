@@ -19,6 +19,7 @@ mod python;
 mod redisson;
 mod renewal;
 mod rust;
+mod session;
 mod stall;
 mod tangle;
 
@@ -39,6 +40,8 @@ pub enum Section {
     Etcd,
     /// Confirmed holds against unconfirmed ones
     Confirmed,
+    /// Confirmed requests that share one connection, against one at a time
+    Session,
     /// Long leases against ordinary ones, with and without replicas
     Long,
     /// The Rust client against raw commands, and on a hot lock
@@ -93,6 +96,7 @@ impl Section {
             Self::Redisson => redisson::run(plan),
             Self::Etcd => etcd::run(plan),
             Self::Confirmed => confirmed::run(plan),
+            Self::Session => session::run(plan),
             Self::Long => long::run(plan),
             Self::Rust => rust::run(plan),
             Self::Python => python::run(plan),

@@ -42,7 +42,7 @@ pub struct Lock {
     /// A hash tag, so that other keys can be put in its slot.
     pub key: &'static str,
     pub clients: usize,
-    /// Further clients, which use the Rust library.
+    /// Further clients, which use a shipped library.
     pub library_clients: usize,
     /// Each request draws one.
     pub modes: &'static [Mode],

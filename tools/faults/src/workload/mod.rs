@@ -72,13 +72,16 @@ impl Workload {
         let (&Plan { pace, lease, .. }, epoch, owners) = (plan, Instant::now(), 1.into());
         let common = Arc::new(Common { pace, lease, epoch, owners, ops, keeps_holding, stopping });
         let (mut seats, mut threads) = (Vec::new(), Vec::new());
+        let mut libraries = plan.libraries.iter().cycle().skip(rng.usize(..plan.libraries.len()));
         for lock in &LOCKS {
             let counters = std::iter::repeat_n(Arc::default(), lock.clients + lock.library_clients);
             for (number, counter) in counters.enumerate() {
                 let seat = Arc::new(Seat { lock, counter, was_granted: false.into() });
                 let (common, rng) = (common.clone(), rng.fork());
                 threads.push(if number >= lock.clients {
-                    let client = LibraryClient::new(common, seat.clone(), &directory, rng);
+                    let library = libraries.next().expect("a plan has a library");
+                    let driver = library.start(&driver_settings(&directory));
+                    let client = LibraryClient::new(common, seat.clone(), driver, rng);
                     thread::spawn(|| client.run())
                 } else {
                     let source = match number % 3 {
@@ -140,4 +143,14 @@ impl Workload {
         ops.sort_by_key(|op| op.sent);
         ops
     }
+}
+
+fn driver_settings(directory: &Directory) -> String {
+    let (kind, ports) = match directory {
+        Directory::Servers(ports) if ports.len() == 1 => ("port", ports),
+        Directory::Servers(ports) => ("cluster", ports),
+        Directory::Sentinels(ports) => ("sentinels", ports),
+    };
+    let ports = Vec::from_iter(ports.iter().map(u16::to_string)).join(",");
+    format!("{kind}={ports} timeout=12000")
 }
