@@ -175,6 +175,23 @@ fn an_old_rdb_does_not_give_an_owner_its_hold_back_beside_another() {
 }
 
 #[test]
+fn an_old_rdb_does_not_undo_a_release_that_left_a_minimum_time() {
+    let mut server = Server::start();
+    server.conn().expect(
+        "DLOCK.ACQUIRE k a 600000 MINHOLD 300000 => token
+         SAVE
+         DLOCK.RELEASE k a => 0
+         DLOCK.GRACE END",
+    );
+    server.restart();
+    server.conn().expect(
+        "DLOCK.GRACE END
+         DLOCK.RENEW k a 1000 => -NOTHELD
+         DLOCK.ACQUIRE k b 1000 => null",
+    );
+}
+
+#[test]
 fn in_a_restart_grace_known_holders_renew_and_waiters_wait() {
     let mut server = Server::start();
     take(&server, "k", 30_000);

@@ -225,14 +225,11 @@ impl Transaction<'_, '_> {
         for (_, record) in self.engine.journal.unrestored.remove(name).unwrap_or_default().values()
         {
             let Ok((mode, owner, hold)) = read_hold(record, now) else { continue };
-            // The data may be older than the journal, or newer.
             let rival = self.lock(key).and_then(|lock| match (lock.mode(), mode) {
                 (Mode::Shared, Mode::Shared) => lock.get(owner),
                 _ => lock.holds_in_any_order().max_by_key(|rival| rival.token),
             });
-            if rival.is_none_or(|it| {
-                (it.token, it.frees_at()) <= (hold.token, hold.frees_at().plus_ms(1))
-            }) {
+            if rival.is_none_or(|it| replaces(&hold, &it)) {
                 self.put_back(key, mode, owner, hold);
             }
             match self.keys[key].lock {
@@ -244,4 +241,12 @@ impl Transaction<'_, '_> {
         }
         self.engine.schedule_disk();
     }
+}
+
+/// Whether the journal's hold is newer than the one in the data, which may be older or newer. Times
+/// alone cannot tell, since a release shortens a hold, and the data may have another server's dates.
+fn replaces(journaled: &Hold, loaded: &Hold) -> bool {
+    let progress = |hold: &Hold| (hold.token, hold.depth == 0, hold.is_revoked());
+    progress(loaded) < progress(journaled)
+        || (loaded.token, loaded.frees_at()) <= (journaled.token, journaled.frees_at().plus_ms(1))
 }
