@@ -153,3 +153,24 @@ tests:
             exp_annotations:
               summary: A held lock was deleted, overwritten or evicted on bad.
               description: Run `dlock log` to see which lock it was.
+
+  - name: an old hold on a primary, but not its copy on a replica
+    interval: 1m
+    input_series:
+      - series: dlock_oldest_hold_ms{job="dlock", instance="bad"}
+        values: 0+60000x70
+      - series: dlock_oldest_hold_ms{job="dlock", instance="good"}
+        values: 0+60000x70
+      - series: redis_instance_info{job="dlock", instance="bad", role="master"}
+        values: 1x70
+      - series: redis_instance_info{job="dlock", instance="good", role="slave"}
+        values: 1x70
+    alert_rule_test:
+      - {alertname: DlockOldHold, eval_time: 59m, exp_alerts: []}
+      - alertname: DlockOldHold
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {job: dlock, instance: bad, severity: warning}
+            exp_annotations:
+              summary: A lock on bad has had one holder for more than an hour.
+              description: Run `dlock status --oldest`.

@@ -49,6 +49,14 @@ groups:
           summary: "A client of {{ $labels.instance }} has waited for more than 5 minutes."
           description: "Run `dlock status --waiting`."
 
+      - alert: DlockOldHold
+        expr: dlock_oldest_hold_ms > 60 * 60 * 1000 and on (job, instance) redis_instance_info{role="master"}
+        labels:
+          severity: warning
+        annotations:
+          summary: "A lock on {{ $labels.instance }} has had one holder for more than an hour."
+          description: "Run `dlock status --oldest`."
+
       - alert: DlockDeadlock
         expr: increase(dlock_deadlocks[10m]) > 0
         labels:

@@ -32,13 +32,16 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
+/// Finds out whether a new file can be made. It syncs nothing.
+pub fn try_dir(stem: &Path) -> io::Result<()> {
+    let trial = stem.with_extension("trial");
+    fs::write(&trial, [0; STATE_BYTES]).and(fs::remove_file(&trial))
+}
+
 /// Finds out whether the state file can be written, without a change to it.
 pub fn try_state(stem: &Path) -> io::Result<()> {
     match File::options().write(true).open(state_path(stem)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            let trial = stem.with_extension("tmp");
-            fs::write(&trial, [0; STATE_BYTES]).and(fs::remove_file(&trial))
-        }
+        Err(error) if error.kind() == ErrorKind::NotFound => try_dir(stem),
         file => file.map(drop),
     }
 }

@@ -10,8 +10,9 @@ impl InfoSource for Metrics {
     fn fill(section: &InfoSection) {
         // So that the count of holds is right at once after a small flush.
         reclaim::some();
-        let engine = &state().engine;
-        let (stats, now) = (engine.stats(), clock::time());
+        let (engine, now) = (&mut state().engine, clock::time());
+        let (oldest_hold, stats, settings) =
+            (engine.oldest_hold_ms(now), engine.stats(), engine.settings());
         let longest_wait = engine.contended(now).next().map_or(0, |view| view.longest_wait());
         for (name, value) in [
             ("holds", engine.hold_count() as u64),
@@ -22,6 +23,7 @@ impl InfoSource for Metrics {
             ("abandoned_owners", engine.abandoned_count() as u64),
             ("contended_locks", engine.contended(now).len() as u64),
             ("longest_wait_ms", longest_wait),
+            ("oldest_hold_ms", oldest_hold),
             ("evicted_locks", engine.eviction_count() as u64),
             ("evicted_bytes", engine.eviction_bytes() as u64),
             ("grace_left_ms", engine.grace_ms_left(now)),
@@ -29,6 +31,8 @@ impl InfoSource for Metrics {
             ("members", engine.member_count() as u64),
             ("confirmers", engine.confirmer_count() as u64),
             ("sentinels", engine.sentinel_count().into()),
+            ("failover_grace_ms", settings.failover_grace),
+            ("confirm_replicas", settings.confirm_replicas),
             ("grants", stats.grants),
             ("contended_grants", stats.contended_grants),
             ("releases", stats.releases),

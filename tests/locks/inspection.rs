@@ -146,3 +146,24 @@ fn every_field_of_the_info_section_has_the_prefix() {
     assert!(fields.len() >= 11 && fields.iter().all(|f| f.starts_with("dlock_")), "{section}");
     assert!(conn.call("INFO everything").text().contains("dlock_holds:0"));
 }
+
+#[test]
+fn the_oldest_hold_is_found_among_many_and_forgotten_when_it_ends() {
+    let (_server, mut conn) = crate::support::start_for_bulk();
+    assert_eq!(conn.stat("oldest_hold_ms"), 0);
+    conn.pipeline((0..300).map(|n| format!("DLOCK.ACQUIRE early{n} a 600000 MINHOLD 600000")));
+    conn.token("DLOCK.ACQUIRE shared first 600000 SHARED");
+    dlock_harness::wait_until("the holds to age", || conn.stat("oldest_hold_ms") > 300);
+    conn.pipeline((0..300).map(|n| format!("DLOCK.ACQUIRE shared {n} 600000 SHARED")));
+    conn.pipeline((0..300).map(|n| format!("DLOCK.RELEASE early{n} a")));
+    for oldest in ["first", "0"] {
+        let held = |conn: &mut dlock_harness::Conn| {
+            conn.holds("shared").into_iter().find(|it| it.owner == oldest).unwrap().held_ms
+        };
+        let (before, gauge) = (held(&mut conn), conn.stat("oldest_hold_ms"));
+        assert!((before..=held(&mut conn)).contains(&gauge), "{gauge} for {oldest}");
+        conn.expect(&format!("DLOCK.RELEASE shared {oldest} => 0"));
+    }
+    conn.expect("DEL shared");
+    assert_eq!(conn.stat("oldest_hold_ms"), 0);
+}

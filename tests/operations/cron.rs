@@ -87,3 +87,14 @@ fn a_job_that_fails_is_still_reported() {
     let mut process = host.start(&command());
     assert_eq!((process.wait(), process.output()), (1, "no data\n".into()));
 }
+
+#[test]
+fn a_job_that_hangs_cannot_keep_the_lock_until_the_next_tick() {
+    let server = Server::start();
+    let host = Host::new(&server.url());
+    host.install("my-report", "echo \"$DLOCK_OWNER\"; exec sleep 600");
+    let process = host.start(&command());
+    wait_until("the job", || process.output().ends_with('\n'));
+    let renew = format!("DLOCK.RENEW {KEY} {} 86400000", process.output());
+    assert!(server.conn().call(&renew).int() < TICK_MS - 60_000);
+}

@@ -2,7 +2,11 @@
 
 use super::files::{code_lines, line, read};
 use super::host::Host;
-use dlock_harness::{Conn, Server, wait_until};
+use dlock_faults::history::{Call, History, Mode, Op, Outcome, Place, Request, Waiting};
+use dlock_faults::{Rule, check};
+use dlock_harness::{Conn, PATIENCE, Server, wait_until};
+use std::thread;
+use std::time::{Duration, Instant};
 
 const PAGE: &str = "docs/operations.md";
 
@@ -80,6 +84,9 @@ fn one_command_answers_each_question() {
     let held = answer.lines().nth(1).unwrap()[column..].split('s').next().unwrap();
     assert!((before..=held_s(&mut conn)).contains(&held.parse().unwrap()), "{answer}");
 
+    let oldest = host.run(&command("Which hold is the oldest?"));
+    assert_eq!(oldest.matches("healthy").count(), 10, "{oldest}");
+
     let answer = ask(&host, "Who waits?", &["web2", "web1"]);
     assert!(!answer.contains("payee"), "{answer}");
     let answer = ask(&host, "Was there a deadlock?", &["lock:account", "nested"]);
@@ -94,7 +101,63 @@ fn one_command_answers_each_question() {
     assert_in_order(&doctor.output(), &["maxmemory-policy"]);
 
     let breaking = command("Finding and breaking a lock");
-    assert_in_order(&host.run(&breaking), &["NOPERM"]);
-    assert_eq!(Host::new(&server.url()).run(&breaking), "1\n");
+    let mut refused = host.start(&breaking);
+    assert_eq!(refused.wait(), 69);
+    assert_in_order(&refused.output(), &["hung-holder", "NOPERM"]);
+    let mut breaker = Host::new(&server.url()).start(&breaking);
+    wait_until("the countdown", || breaker.output().contains("Waiting for its release"));
+    assert_eq!(conn.call("DLOCK.RELEASE lock:report hung-holder"), 0);
+    assert_eq!(breaker.wait(), 0);
     assert!(first.recv().int() > token);
+}
+
+/// Breaks a lock whose holder renews until it is refused and never releases, with one waiter.
+/// Returns the rules that the checker finds broken.
+fn rules_broken_by(line: &str) -> Vec<Rule> {
+    const LEASE: Duration = Duration::from_secs(8);
+    let (server, start) = (Server::start(), Instant::now());
+    let record = |owner, call, conn: &mut Conn, line: &str| {
+        let (sent, reply) = (start.elapsed(), conn.call(line));
+        let outcome = match (call, reply.code()) {
+            (Call::Acquire(_), None) => Outcome::Granted(reply.int().cast_unsigned()),
+            (_, None) => Outcome::Number(reply.int().cast_unsigned()),
+            // A hung holder does not act on the refusal.
+            _ => Outcome::NoAnswer,
+        };
+        let (place, answered) = (Place::Server(server.port()), start.elapsed());
+        Op { lock: "lock:report".into(), owner, place, sent, answered, call, outcome }
+    };
+    let acquire = |lease, waiting| Call::Acquire(Request::plain(Mode::Exclusive, lease, waiting));
+    let mut holder = server.conn();
+    let mut ops = vec![record(
+        1,
+        acquire(LEASE, Waiting::Try),
+        &mut holder,
+        "DLOCK.ACQUIRE lock:report 1 8000",
+    )];
+    let host = Host::new(&server.url());
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| {
+            let call = acquire(10 * PATIENCE, Waiting::Wait(PATIENCE));
+            record(2, call, &mut server.conn(), "DLOCK.ACQUIRE lock:report 2 600000 WAIT 60000")
+        });
+        wait_until("the waiter", || holder.info_int("dlock", "dlock_waiters") == 1);
+        let mut breaker = host.start(line);
+        wait_until("the lock to change hands", || {
+            let renew = Call::Renew { lease: LEASE, autorenew: false };
+            ops.push(record(1, renew, &mut holder, "DLOCK.RENEW lock:report 1 8000"));
+            waiter.is_finished()
+        });
+        assert_eq!(breaker.wait(), 0);
+        ops.push(waiter.join().unwrap());
+    });
+    ops.sort_by_key(|op| op.sent);
+    check(&History { ops, outages: Vec::new() }).iter().map(|it| it.rule).collect()
+}
+
+#[test]
+fn a_broken_lock_has_no_second_holder_unless_the_operator_will_not_wait() {
+    let breaking = command("Finding and breaking a lock");
+    assert_eq!(rules_broken_by(&breaking), []);
+    assert_eq!(rules_broken_by(&(breaking + " --now")), [Rule::Overlap]);
 }

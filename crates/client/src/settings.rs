@@ -48,11 +48,13 @@ impl fmt::Display for Address {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Sentinel {
     pub service: String,
     pub login: ConnectionInfo,
 }
 
+#[derive(Clone)]
 pub(crate) struct Settings {
     /// The addresses in the URL: servers, or else Sentinels. Never empty.
     pub seeds: Vec<Address>,

@@ -98,3 +98,53 @@ fn a_refused_question_is_no_clean_bill() {
     server.conn().ok("ACL SETUSER nurse -dlock.doctor");
     assert!(Process::run(&url, "doctor").exits(69, "NOPERM").contains("not complete"));
 }
+
+#[test]
+fn it_looks_ahead_to_the_next_failover() {
+    let primary = Server::start();
+    let replicas = [(); 2].map(|()| replica_of(Server::builder(), &primary));
+    let sentinels = Sentinels::watch(&primary, 2, 30_000);
+    let (url, mut conn) = (service_url(&sentinels), replicas[1].conn());
+    let report = Process::run(&url, "doctor").exits(0, "");
+    assert!(
+        report.contains("about 30s until Sentinel acts, and then for a grace of 45s"),
+        "{report}"
+    );
+
+    for server in [&primary, &replicas[0]] {
+        server.conn().ok("ACL SETUSER app on >secret ~* +@all");
+    }
+    finds_only(
+        &url,
+        &replicas[1],
+        "ACL users are missing here, or differ from the primary's: app.",
+    );
+    conn.ok("ACL SETUSER app on >secret ~* +@read");
+    finds_only(&url, &replicas[1], ": app.");
+    conn.ok("ACL SETUSER app reset on >secret ~* +@all");
+    for server in [&primary, &replicas[0]] {
+        server.conn().ok("ACL SETUSER app reset on >secret ~* +@all");
+    }
+
+    conn.ok("CONFIG SET replica-priority 50");
+    finds_only(&url, &primary, "unequal values of replica-priority");
+    conn.ok("CONFIG SET replica-priority 1000000100");
+    finds_only(&url, &replicas[1], "interrupted `dlock failover`");
+    conn.ok("CONFIG SET replica-priority 100");
+
+    let trial = replicas[1].dir().join(format!("dlock-{}.trial", replicas[1].port()));
+    // Even root cannot write a file that is a folder.
+    std::fs::create_dir(&trial).unwrap();
+    finds_only(&url, &replicas[1], "cannot write its files");
+}
+
+#[test]
+fn a_replica_that_is_no_member_is_a_hazard() {
+    let primary = Server::start();
+    let link = dlock_harness::Proxy::to(primary.port());
+    let _replica = Server::builder().start_replica_of(link.port());
+    wait_until("the replica to join", || count(&primary, "members") == 1);
+    link.stall();
+    wait_until("the replica to be dropped", || count(&primary, "members") == 0);
+    finds_only(&primary.url(), &primary, "cannot keep up");
+}

@@ -1,8 +1,10 @@
 //! The `dlock` command.
 
+mod breaking;
 mod contention;
 mod doctor;
 mod endpoints;
+mod failover;
 mod flock;
 mod generate;
 mod log;

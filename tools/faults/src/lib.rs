@@ -4,7 +4,7 @@
 mod check;
 mod deployment;
 mod faults;
-mod history;
+pub mod history;
 mod limits;
 mod network;
 mod patience;
@@ -15,6 +15,7 @@ mod run;
 mod tally;
 mod workload;
 
+pub use check::{Rule, check};
 pub use deployment::Topology;
 pub use faults::Fault;
 pub use network::Network;

@@ -4,6 +4,7 @@ use super::exit::{Exit, USAGE};
 use super::output::argument;
 use crate::client::{Client, Quorum};
 use crate::error::Error;
+use crate::settings::Address;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum, ValueHint};
 use humantime::parse_duration;
@@ -15,8 +16,8 @@ const RUN_STATUSES: &str = "Exit status: that of COMMAND, or 1 not acquired, 64 
 gives that status, and nothing else does unless it is 0.";
 const DOCTOR_STATUSES: &str =
     "Exit status: 0 nothing unsafe, 1 a hazard, 64 usage, 69 a server cannot be asked.";
-const KINDS: [&str; 7] =
-    ["expired", "overridden", "timeout", "deadlock", "slow-wait", "slow-hold", "grace"];
+const KINDS: [&str; 8] =
+    ["expired", "overridden", "revoked", "timeout", "deadlock", "slow-wait", "slow-hold", "grace"];
 
 /// Run commands under DLOCK locks, and see who holds them
 #[derive(Parser)]
@@ -34,6 +35,10 @@ pub enum Action {
     /// Ask every server of a deployment what is unsafe
     #[command(after_help = DOCTOR_STATUSES)]
     Doctor(Doctor),
+    /// Revoke the hold on a lock, and wait until it has ended
+    Break(Break),
+    /// Make a replica the primary, with no lost write and a short pause
+    Failover(Failover),
     /// Print the man page or a shell's completions
     Generate {
         /// What to print
@@ -58,8 +63,12 @@ pub struct Servers {
 }
 
 impl Servers {
+    pub fn urls(&self) -> impl Iterator<Item = &str> {
+        self.urls.iter().flat_map(|urls| urls.split_whitespace())
+    }
+
     pub fn client(&self, quorum: Quorum) -> Result<Client, Error> {
-        Client::quorum(self.urls.iter().flat_map(|urls| urls.split_whitespace()), quorum)
+        Client::quorum(self.urls(), quorum)
     }
 }
 
@@ -164,6 +173,32 @@ pub struct Status {
     /// List only locks with waiters, longest wait first, and name the waiters; it scans no keys
     #[arg(long)]
     pub waiting: bool,
+    /// List only the ten oldest holds, oldest first
+    #[arg(long, conflicts_with = "waiting")]
+    pub oldest: bool,
+}
+
+#[derive(Args)]
+pub struct Break {
+    #[command(flatten)]
+    pub servers: Servers,
+    /// Revoke only the hold that has this token
+    #[arg(long)]
+    pub token: Option<u64>,
+    /// Free the lock at once, although its holder may still be at work
+    #[arg(long)]
+    pub now: bool,
+    /// The lock's key
+    pub key: OsString,
+}
+
+#[derive(Args)]
+pub struct Failover {
+    #[command(flatten)]
+    pub servers: Servers,
+    /// The replica to promote [default: the one with the best priority, and then the most data]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+    pub to: Option<Address>,
 }
 
 #[derive(Args)]
@@ -192,6 +227,10 @@ fn parse_wait(text: &str) -> Result<Duration, String> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
         Err(_) => parse_duration(text).map_err(|error| error.to_string()),
     }
+}
+
+fn parse_address(text: &str) -> Result<Address, &'static str> {
+    Address::parse(text.trim()).ok_or("expected HOST:PORT")
 }
 
 fn quorum() -> impl TypedValueParser<Value = Quorum> {

@@ -5,6 +5,7 @@ use crate::error::{Error, ErrorKind};
 // Statuses from 64 on are those of sysexits.h and of the shell.
 pub const NOT_ACQUIRED: u8 = 1;
 pub const HAZARD: u8 = 1;
+pub const NOT_DONE: u8 = 1;
 pub const USAGE: u8 = 64;
 pub const UNAVAILABLE: u8 = 69;
 pub const IO_ERROR: u8 = 74;

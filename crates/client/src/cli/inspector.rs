@@ -1,4 +1,4 @@
-//! The questions that `status`, `watch`, `log` and `doctor` put to one server, Sentinel service or Cluster.
+//! The questions that the subcommands other than `run` put to one server, Sentinel service or Cluster.
 
 use super::args::Servers;
 use super::exit::{Exit, UNAVAILABLE};
@@ -15,7 +15,9 @@ use std::time::Instant;
 
 pub struct Inspector {
     deployment: Deployment,
-    pub database: i64,
+    settings: Settings,
+    /// `None` if the URL names none.
+    pub database: Option<i64>,
     /// The addresses in the URL.
     pub seeds: Vec<Address>,
 }
@@ -65,12 +67,30 @@ impl<T> Answers<T> {
 
 impl Inspector {
     pub fn all(servers: &Servers) -> Result<Vec<Self>> {
-        let new = |settings: &Settings| Self {
-            deployment: Deployment::new(settings),
-            database: settings.login.redis_settings().db(),
-            seeds: settings.seeds.clone(),
+        let settings = servers.urls().map(|url| Ok((Settings::parse(url)?, names_database(url))));
+        let new = |(settings, is_named): (Settings, bool)| {
+            Self::new(Some(settings.login.redis_settings().db()).filter(|_| is_named), settings)
         };
-        Ok(servers.client(Quorum::All)?.handle.servers.iter().map(new).collect())
+        // It also checks the URLs against each other.
+        servers.client(Quorum::All)?;
+        settings.map(|settings| settings.map(new)).collect()
+    }
+
+    fn new(database: Option<i64>, settings: Settings) -> Self {
+        let (deployment, seeds) = (Deployment::new(&settings), settings.seeds.clone());
+        Self { deployment, settings, database, seeds }
+    }
+
+    /// The same servers, in one database.
+    pub fn select(&self, database: i64) -> Self {
+        let login = self.settings.login.clone();
+        let selected = login.redis_settings().clone().set_db(database);
+        let login = login.set_redis_settings(selected);
+        Self::new(Some(database), Settings { login, ..self.settings.clone() })
+    }
+
+    pub fn covers(&self, database: u64) -> bool {
+        self.database.is_none_or(|own| own == database.cast_signed())
     }
 
     pub fn nodes(&self) -> Result<Vec<Node>> {
@@ -82,6 +102,11 @@ impl Inspector {
         let topology = &self.deployment.topology;
         let reply = topology.pool.query(node, command, Instant::now() + topology.timeout);
         reply.map_err(|error| topology.failed(node, error))
+    }
+
+    /// The same for one that is safe to repeat, on a server that may close connections.
+    pub fn insist<T: FromRedisValue>(&self, node: &Address, command: &Cmd) -> Result<T> {
+        self.retry(|_| self.ask(node, command))
     }
 
     pub fn has_sentinels(&self) -> bool {
@@ -136,4 +161,11 @@ impl Inspector {
             thread::sleep(pause);
         }
     }
+}
+
+fn names_database(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| match url.scheme().contains("unix") {
+        true => url.query_pairs().any(|(name, _)| name == "db"),
+        false => !url.path().trim_matches('/').is_empty(),
+    })
 }

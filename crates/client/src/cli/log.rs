@@ -7,7 +7,7 @@ use super::glob::may_fit;
 use super::inspector::{Answers, Inspector};
 use super::output::{json_line, print};
 use super::reply::{self, bytes, number, text};
-use super::table::{Table, name, time};
+use super::table::{Places, Table, name, time};
 use crate::error::Result;
 use crate::net::Fields;
 use crate::settings::Address;
@@ -35,7 +35,9 @@ pub fn log(args: &Log) -> std::result::Result<(), Exit> {
         };
         print(json_line(&incidents.into_iter().map(to_json).collect()))?;
     } else {
-        print(table(&incidents, answers.has_several_servers()).finish())?;
+        let databases = incidents.iter().any(|incident| number(&incident.fields, "db") > 0);
+        let places = Places { databases, servers: answers.has_several_servers() };
+        print(table(&incidents, places).finish())?;
     }
     answers.require_all()
 }
@@ -44,7 +46,7 @@ fn ask(servers: &Inspector, node: &Address, args: &Log) -> Result<Vec<Incident>>
     let all: Vec<Fields> = servers.ask(node, cmd("DLOCK.LOG").arg(("GET", -1)))?;
     let is_wanted = |fields: &Fields| {
         let kind = text(fields, "kind");
-        let is_on_a_wanted_key = number(fields, "db") as i64 == servers.database
+        let is_on_a_wanted_key = servers.covers(number(fields, "db"))
             && fits_logged(args.view.pattern.as_bytes(), &bytes(fields, "key"));
         // A grace concerns every key.
         (is_on_a_wanted_key || kind == "grace")
@@ -66,8 +68,8 @@ fn fits_logged(pattern: &[u8], logged: &[u8]) -> bool {
     fits(pattern, logged) || may_fit_cut() == Some(true)
 }
 
-fn table(incidents: &[&Incident], names_servers: bool) -> Table {
-    let mut table = Table::new("TIME KIND KEY OWNER FOR DETAIL", names_servers);
+fn table(incidents: &[&Incident], places: Places) -> Table {
+    let mut table = Table::new("TIME KIND KEY OWNER FOR DETAIL", places);
     for Incident { server, fields } in incidents {
         let moment = UNIX_EPOCH + Duration::from_millis(number(fields, "time"));
         let cells = [
@@ -78,7 +80,7 @@ fn table(incidents: &[&Incident], names_servers: bool) -> Table {
             time(number(fields, "ms")),
             text(fields, "detail"),
         ];
-        table.row(cells, server);
+        table.row(cells, number(fields, "db"), server);
     }
     table
 }

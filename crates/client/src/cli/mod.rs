@@ -1,8 +1,11 @@
 //! The `dlock` command.
 
 mod args;
+mod breaking;
+mod census;
 mod doctor;
 mod exit;
+mod failover;
 mod ffi;
 mod generate;
 mod glob;
@@ -14,6 +17,7 @@ mod log;
 mod output;
 mod reply;
 mod run;
+mod server;
 mod status;
 mod supervisor;
 mod table;
@@ -31,6 +35,8 @@ pub fn main() -> ExitCode {
         Action::Watch(args) => watch::watch(&args).map(|()| 0),
         Action::Log(args) => log::log(&args).map(|()| 0),
         Action::Doctor(args) => doctor::doctor(&args),
+        Action::Break(args) => breaking::break_lock(&args).map(|()| 0),
+        Action::Failover(args) => failover::fail_over(&args).map(|()| 0),
         Action::Generate { what } => generate::generate(what).map(|()| 0),
     });
     ExitCode::from(result.unwrap_or_else(output::report))

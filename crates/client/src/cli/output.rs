@@ -20,7 +20,8 @@ pub fn report(exit: Exit) -> u8 {
 }
 
 pub fn print(text: impl AsRef<[u8]>) -> Result<(), Exit> {
-    io::stdout().write_all(text.as_ref()).map_err(|error| match error.kind() {
+    let mut out = io::stdout();
+    out.write_all(text.as_ref()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Exit::quiet(0),
         _ => Exit::new(IO_ERROR, format!("cannot write: {error}")),
     })

@@ -12,20 +12,33 @@ const END_BYTES: usize = 37;
 
 pub struct Table {
     writer: TabWriter<Vec<u8>>,
-    names_servers: bool,
+    places: Places,
+}
+
+/// Which of the columns that say where a lock is are worth showing.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub databases: bool,
+    pub servers: bool,
 }
 
 impl Table {
     /// `headings` has spaces between them.
-    pub fn new(headings: &str, names_servers: bool) -> Self {
-        let mut table = Self { writer: TabWriter::new(Vec::new()), names_servers };
-        table.row(headings.split(' ').map(String::from), "SERVER");
+    pub fn new(headings: &str, places: Places) -> Self {
+        let mut table = Self { writer: TabWriter::new(Vec::new()), places };
+        table.row(headings.split(' ').map(String::from), "DB", "SERVER");
         table
     }
 
     /// The cells must be inert. An empty one shows as a dash, so that every row has every column.
-    pub fn row(&mut self, cells: impl IntoIterator<Item = String>, server: &str) {
-        let cells = cells.into_iter().chain(self.names_servers.then(|| server.into()));
+    pub fn row(
+        &mut self,
+        cells: impl IntoIterator<Item = String>,
+        database: impl ToString,
+        server: &str,
+    ) {
+        let cells = cells.into_iter().chain(self.places.databases.then(|| database.to_string()));
+        let cells = cells.chain(self.places.servers.then(|| server.into()));
         let cells: Vec<_> =
             cells.map(|cell| if cell.is_empty() { "-".into() } else { cell }).collect();
         writeln!(self.writer, "{}", cells.join("\t")).expect("writing to memory");

@@ -34,7 +34,7 @@ pub fn watch(args: &View) -> std::result::Result<(), Exit> {
     let mut server_count = 0;
     for servers in Inspector::all(&args.servers)? {
         let watcher = Arc::new(Watcher {
-            prefix: format!("__keyspace@{}__:", servers.database).into(),
+            prefix: format!("__keyspace@{}__:", servers.database.unwrap_or(0)).into(),
             pattern: args.pattern.as_bytes().into(),
             servers,
             events: sender.clone(),

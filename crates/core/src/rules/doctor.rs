@@ -8,6 +8,8 @@ pub struct ServerFacts {
     pub shows_settings: bool,
     pub aof_drops_transactions: bool,
     pub evicts_any_key: bool,
+    /// A new file can be made in `dir`.
+    pub dir_takes_files: bool,
 }
 
 impl Engine {
@@ -21,7 +23,9 @@ impl Engine {
             (!server.shows_settings, Hazard::SettingsHidden),
             (!self.settings.protects(), Hazard::ProtectionOff),
             (
-                self.window.failure.is_some() || self.journal.failure.is_some(),
+                !server.dir_takes_files
+                    || self.window.failure.is_some()
+                    || self.journal.failure.is_some(),
                 Hazard::DirUnwritable,
             ),
             (server.aof_drops_transactions, Hazard::AofDropsTransactions),

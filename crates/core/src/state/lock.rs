@@ -179,6 +179,27 @@ impl Lock {
         }
     }
 
+    /// None of its holds was granted earlier. It costs a grant less than [`Self::first_grant`].
+    #[inline]
+    pub(crate) fn granted_since(&self) -> Time {
+        match &self.0 {
+            Holders::One(one) => Time(i64::from_ne_bytes(one.hold.granted_at)),
+            Holders::Many(_) => Time::AT_ONCE,
+        }
+    }
+
+    /// When its oldest hold was granted. One that only its minimum time keeps does not count.
+    pub(crate) fn first_grant(&self) -> Time {
+        let granted_at = |hold: Hold| (hold.depth > 0).then_some(hold.granted_at);
+        let first = match self.split().1.and_then(|many| Some((many, many.by_token.as_ref()?))) {
+            Some((many, by_token)) => {
+                by_token.iter().take(Many::CROWD).find_map(|it| granted_at(many.by_owner[&it.1]))
+            }
+            None => self.holds_in_any_order().filter_map(granted_at).min(),
+        };
+        first.unwrap_or(Time::NEVER)
+    }
+
     /// By when all of its room is free, if nobody renews.
     #[inline]
     pub(crate) fn last_end(&self) -> Time {

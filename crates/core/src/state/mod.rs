@@ -203,6 +203,11 @@ impl Engine {
         self.table.hold_count()
     }
 
+    /// 0 if nothing is held.
+    pub fn oldest_hold_ms(&mut self, now: Time) -> Millis {
+        now.ms_since(self.table.first_grant())
+    }
+
     pub fn waiter_count(&self) -> usize {
         self.queues.total()
     }

@@ -24,6 +24,8 @@ struct Page {
     /// A bit for each slot in use.
     used: Slots,
     quiet_until: Time,
+    /// None of its holds was granted earlier.
+    granted_since: Time,
 }
 
 #[derive(Default)]
@@ -57,12 +59,18 @@ impl Table {
     pub fn insert(&mut self, lock: Lock, schedule: &mut Schedule) -> LockId {
         let index = self.pages_with_room.first().copied().unwrap_or_else(|| {
             self.pages_with_room.insert(self.pages.len());
-            self.pages.push(Page { slots: None, used: 0, quiet_until: Time::NEVER });
+            self.pages.push(Page {
+                slots: None,
+                used: 0,
+                quiet_until: Time::NEVER,
+                granted_since: Time::NEVER,
+            });
             self.pages.len() - 1
         });
         let page = &mut self.pages[index];
         let slot = page.used.trailing_ones() as usize;
         page.used |= 1 << slot;
+        page.granted_since = page.granted_since.min(lock.granted_since());
         if page.used == Slots::MAX {
             self.pages_with_room.remove(&index);
         }
@@ -119,6 +127,8 @@ impl Table {
         schedule: &mut Schedule,
     ) {
         self.edit(id, schedule, |lock| lock.put(mode, owner, hold));
+        let page = &mut self.pages[split(id).0];
+        page.granted_since = page.granted_since.min(hold.granted_at);
     }
 
     /// Removes a hold other than the last, which goes with the lock itself.
@@ -132,6 +142,26 @@ impl Table {
 
     pub fn age_by(&mut self, id: LockId, micros: i64, schedule: &mut Schedule) {
         self.edit(id, schedule, |lock| lock.age_by(micros));
+        self.pages[split(id).0].granted_since = Time::AT_ONCE;
+    }
+
+    /// When the oldest hold was granted. It looks at the pages that may have it, but not at too many
+    /// in one call, so after many changes it may give a later hold for a few calls.
+    pub fn first_grant(&mut self) -> Time {
+        const MOST_HOLDS: usize = 100_000;
+        let mut pages = Vec::from_iter(self.pages.iter_mut().filter(|page| page.used != 0));
+        pages.sort_unstable_by_key(|page| page.granted_since);
+        let (mut first, mut holds) = (Time::NEVER, 0);
+        for page in pages {
+            if first <= page.granted_since || holds > MOST_HOLDS {
+                break;
+            }
+            let locks = page.slots.iter().flat_map(|slots| slots.iter().flatten());
+            let locks = locks.inspect(|lock| holds += lock.hold_count().min(PAGE_SLOTS));
+            page.granted_since = locks.map(Lock::first_grant).fold(Time::NEVER, Time::min);
+            first = first.min(page.granted_since);
+        }
+        first
     }
 
     /// Every id that a page can have. `None` past the last page.

@@ -1,7 +1,7 @@
 //! Finding and asking every server behind one URL.
 
+use super::inspector::Inspector;
 use super::server::Server;
-use crate::cli::inspector::Inspector;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::{Fields, Node, field};
 use crate::settings::Address;
@@ -9,8 +9,9 @@ use std::collections::{HashSet, VecDeque};
 
 #[derive(Default)]
 pub struct Census {
-    /// Those that have answered, with each primary before its replicas.
-    pub servers: Vec<Server>,
+    /// The servers that have answered, with each primary before its replicas.
+    pub groups: Vec<Vec<Server>>,
+    pub is_cluster: bool,
     pub sentinels: Vec<Address>,
     pub failures: Vec<Error>,
 }
@@ -29,17 +30,21 @@ impl Census {
             if servers.has_sentinels() {
                 known.extend(census.ask_sentinels(servers));
             }
+            census.is_cluster = group[0].shard.is_some();
             // A cluster lists all its nodes, and by the addresses that are meant for clients.
-            census.ask_group(servers, known, group[0].shard.is_none());
+            census.ask_group(servers, known, !census.is_cluster);
         }
         Ok(census)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        self.groups.iter().flatten()
     }
 
     /// The address and role of each server that has answered.
     pub fn roles(&self) -> impl Iterator<Item = (String, &'static str)> {
         let role = |server: &Server| if server.primary().is_some() { "replica" } else { "primary" };
-        let servers =
-            self.servers.iter().map(move |server| (server.address.to_string(), role(server)));
+        let servers = self.servers().map(move |server| (server.address.to_string(), role(server)));
         servers.chain(self.sentinels.iter().map(|found| (found.to_string(), "sentinel")))
     }
 
@@ -63,7 +68,7 @@ impl Census {
             group.push(server);
         }
         group.sort_by_key(|server| server.primary().is_some());
-        self.servers.extend(group);
+        self.groups.extend(Some(group).filter(|group| !group.is_empty()));
     }
 
     /// Returns the replicas that they know, which include those that are down.
