@@ -33,7 +33,7 @@ func (c *Client) Acquire(ctx context.Context, key string, options ...Option) (*H
 	if err = c.firstError(ctx, err); err != nil {
 		return nil, err
 	}
-	o := &owner{name: c.newOwner()}
+	o := &owner{name: c.newOwner(t.label)}
 	p, err := c.await(ctx, &t, o)
 	if err == nil {
 		return c.newHold(t, o.name, p.value, p, o.sends.Load() > 1), nil

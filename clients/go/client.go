@@ -69,8 +69,11 @@ var process = func() string {
 	return fmt.Sprintf("%s:%d", host, os.Getpid())
 }()
 
-func (c *Client) newOwner() string {
-	return fmt.Sprintf("%s:%s-%d", process, c.name, c.serial.Add(1))
+func (c *Client) newOwner(label string) string {
+	if label != "" {
+		label = "#" + label
+	}
+	return fmt.Sprintf("%s:%s-%d%s", process, c.name, c.serial.Add(1), label)
 }
 
 // send sends one command. go-redis ignores contexts by default, so the limit is kept here.

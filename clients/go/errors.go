@@ -78,10 +78,8 @@ func refusal(reply string) error {
 func classify(err error) error {
 	var reply redis.Error
 	switch {
-	case err == nil:
+	case err == nil || errors.Is(err, redis.Nil):
 		return nil
-	case errors.Is(err, redis.Nil):
-		return refusal("TIMEOUT another owner has it, or waits for it")
 	case errors.Is(err, redis.ErrClosed):
 		return &failure{kind: ErrClosed, cause: err}
 	case errors.As(err, &reply):

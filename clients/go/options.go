@@ -9,7 +9,9 @@ const (
 	defaultLease = 30 * time.Second
 	// longestWait is the most that the server accepts.
 	longestWait = 365 * 24 * time.Hour
-	forever     = time.Duration(math.MaxInt64)
+	// longestLabel is in bytes.
+	longestLabel = 128
+	forever      = time.Duration(math.MaxInt64)
 )
 
 type terms struct {
@@ -18,6 +20,7 @@ type terms struct {
 	shared, manual                bool
 	limit, weight                 int64
 	holding                       []any
+	label                         string
 }
 
 // An Option changes one request for a lock.
@@ -50,6 +53,9 @@ func MaxHold(span time.Duration) Option { return func(t *terms) { t.maxHold = sp
 // ManualRenewal leaves the renewal of the lease to Hold.Renew.
 func ManualRenewal() Option { return func(t *terms) { t.manual = true } }
 
+// Label tells people what the hold is for, in up to 128 bytes. Inspect and ErrBusy show it.
+func Label(label string) Option { return func(t *terms) { t.label = label } }
+
 // Inside names a hold that the caller keeps until this request ends, so that a deadlock becomes
 // ErrDeadlock at once. The holds that it is inside count too.
 func Inside(outer *Hold) Option {
@@ -72,6 +78,8 @@ func newTerms(key string, options []Option) (terms, error) {
 		return t, fail(ErrInvalid, "a time is negative, or the lease is under a millisecond")
 	case t.maxHold > 0 && t.lease > t.maxHold:
 		return t, fail(ErrInvalid, "the lease is longer than MaxHold")
+	case len(t.label) > longestLabel:
+		return t, fail(ErrInvalid, "the label is longer than 128 bytes")
 	case t.weight < 1 || t.weight > t.limit:
 		return t, fail(ErrInvalid, "the weight must be from 1 to the limit")
 	}

@@ -57,6 +57,9 @@ fn run<'a>(
             Acquired::Waiting(_) if caller.number.is_some() => {
                 Response::Reply(Answer::InSession(session_id(caller.client), None))
             }
+            Acquired::Busy if caller.number.is_some() => {
+                Response::Reply(Answer::BusyInSession(session_id(caller.client), it.why_busy()))
+            }
             Acquired::Granted(token) => Response::Reply(Answer::granted(token, made_owner)),
             Acquired::Waiting(waiter) if channel.is_none() => Response::Block(waiter, made_owner),
             Acquired::Waiting(_) | Acquired::Busy => Response::Reply(Answer::Null),

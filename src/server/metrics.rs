@@ -13,7 +13,6 @@ impl InfoSource for Metrics {
         let (engine, now) = (&mut state().engine, clock::time());
         let (oldest_hold, stats, settings) =
             (engine.oldest_hold_ms(now), engine.stats(), engine.settings());
-        let longest_wait = engine.contended(now).next().map_or(0, |view| view.longest_wait());
         for (name, value) in [
             ("holds", engine.hold_count() as u64),
             ("waiters", engine.waiter_count() as u64),
@@ -22,7 +21,7 @@ impl InfoSource for Metrics {
             ("outcomes", engine.outcome_count() as u64),
             ("abandoned_owners", engine.abandoned_count() as u64),
             ("contended_locks", engine.contended(now).len() as u64),
-            ("longest_wait_ms", longest_wait),
+            ("longest_wait_ms", engine.longest_wait(now)),
             ("oldest_hold_ms", oldest_hold),
             ("evicted_locks", engine.eviction_count() as u64),
             ("evicted_bytes", engine.eviction_bytes() as u64),

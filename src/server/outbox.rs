@@ -16,6 +16,8 @@ pub enum Answer {
     Depths(Vec<Option<u32>>),
     /// With the session's id. `None` if the outcome is to come by its poll.
     InSession(u64, Option<Told>),
+    /// The same for a lock that is busy. That is no error.
+    BusyInSession(u64, Refusal),
     Error(Refusal),
 }
 
@@ -47,6 +49,9 @@ impl Answer {
             }
             Self::InSession(id, Some(told)) => send_outcome(context, *id, "OK", *told),
             Self::InSession(id, None) => send_outcome(context, *id, "PENDING", Told::default()),
+            Self::BusyInSession(id, cause) => {
+                send_outcome(context, *id, &cause.to_string(), Told::default())
+            }
             Self::Error(refusal) => context.reply_error(refusal),
         }
     }

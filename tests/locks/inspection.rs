@@ -167,3 +167,22 @@ fn the_oldest_hold_is_found_among_many_and_forgotten_when_it_ends() {
     conn.expect("DEL shared");
     assert_eq!(conn.stat("oldest_hold_ms"), 0);
 }
+
+#[test]
+fn a_leader_and_its_standbys_are_no_incident_and_raise_no_gauge() {
+    let (server, mut conn) = start();
+    conn.ok("CONFIG SET dlock.log-slower-than-ms 0");
+    conn.token("DLOCK.ACQUIRE k a#leader:a 600000");
+    let mut standby = blocked(&server, "DLOCK.ACQUIRE k b#leader:b 600000 WAIT 600000");
+    conn.expect("DLOCK.ACQUIRE k c#leader:c 1000 WAIT 50 => null");
+    assert_eq!((conn.stat("oldest_hold_ms"), conn.stat("longest_wait_ms")), (0, 0));
+    conn.expect("DLOCK.RELEASE k a#leader:a => 0");
+    standby.expect_reply("token");
+    conn.expect("DLOCK.LOG LEN => 0");
+
+    conn.token("DLOCK.ACQUIRE other leader:a#job#leader: 600000");
+    let _waiter = blocked(&server, "DLOCK.ACQUIRE other b 1000 WAIT 600000");
+    dlock_harness::wait_until("an ordinary lock to count", || {
+        conn.stat("oldest_hold_ms") > 0 && conn.stat("longest_wait_ms") > 0
+    });
+}

@@ -46,7 +46,6 @@ fn every_command_that_promises_replies_with_its_time() {
     let (_server, mut conn) = warm();
     conn.expect(&format!(
         "DLOCK.ACQUIRE k a 20000 session s 1 => [{ID},OK,token,0,20000]
-         DLOCK.ACQUIRE k b 20000 SESSION s 2 => null
          DLOCK.ACQUIRE k a 20000 SESSION s 3 => -HELD
          DLOCK.ACQUIRE k a 1000 IDEMPOTENT SESSION s 4 => [{ID},OK,token,0,1000]
          DLOCK.RENEW k a 25000 SESSION s 5 => [{ID},OK,25000,0,25000]
@@ -127,6 +126,20 @@ fn a_wait_with_no_grant_says_why() {
     conn.ok("CONFIG SET dlock.restart-grace-ms 600000");
     pending(&mut conn, "DLOCK.ACQUIRE free a 1000 WAIT 20 SESSION s 2");
     assert_eq!(hear_code(&mut conn), "2 GRACE");
+}
+
+#[test]
+fn a_busy_lock_names_its_holder_in_plain_characters() {
+    let (_server, mut conn) = warm();
+    let owner = format!("web-1#job\x1b[2J{}", "x".repeat(900));
+    conn.call_args(&[b"DLOCK.ACQUIRE", b"k", owner.as_bytes(), b"30000"]).int();
+    let tried = conn.call("DLOCK.MACQUIRE 2 free k a 1000 SESSION s 1");
+    pending(&mut conn, "DLOCK.ACQUIRE k a 1000 WAIT 20 SESSION s 2");
+    for outcome in [tried, hear(&mut conn, 1).remove(0)] {
+        let status = outcome.items()[1].text();
+        assert!(status.starts_with(r"TIMEOUT the lock is held by web-1#job\x1b[2Jxx"), "{status}");
+        assert!(status.len() < 300, "{status}");
+    }
 }
 
 #[test]

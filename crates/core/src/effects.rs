@@ -71,7 +71,7 @@ impl Outcome {
     pub fn result(self) -> Result<Token, Refusal> {
         Err(match self {
             Self::Granted(token) => return Ok(token),
-            Self::TimedOut => Refusal::TimedOut,
+            Self::TimedOut => Refusal::TimedOut(None),
             Self::Cancelled => Refusal::Cancelled,
             Self::Superseded => Refusal::Superseded,
             Self::WrongType => Refusal::WrongType,

@@ -14,6 +14,7 @@ mod ids;
 mod incident;
 pub mod limits;
 mod name;
+mod owner;
 mod packed;
 mod refusal;
 pub mod request;

@@ -32,7 +32,8 @@ pub enum Refusal {
     KeyLeft,
     Abandoned,
     NoSession,
-    TimedOut,
+    /// Holds the owner of a hold that was in the way, escaped and cut to length.
+    TimedOut(Option<Box<str>>),
     Cancelled,
     Superseded,
     TooMany {
@@ -133,7 +134,8 @@ impl fmt::Display for Refusal {
             Self::NoSession => {
                 write!(out, "NOSESSION this server has no session with that cursor: ask again")
             }
-            Self::TimedOut => write!(out, "TIMEOUT the wait ran out"),
+            Self::TimedOut(Some(owner)) => write!(out, "TIMEOUT the lock is held by {owner}"),
+            Self::TimedOut(None) => write!(out, "TIMEOUT others wait for the lock, or hold it"),
             Self::Cancelled => write!(out, "CANCELLED the wait was cancelled"),
             Self::Superseded => {
                 write!(out, "TRYAGAIN another request of this owner has taken over the wait")

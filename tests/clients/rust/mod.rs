@@ -1,7 +1,7 @@
 //! The Rust client.
 
 // Shared by the tests.
-mod load;
+pub mod load;
 mod steps;
 
 mod access;

@@ -21,7 +21,9 @@ macro_rules! scenarios {
 
 mod access;
 mod deployments;
+mod elections;
 mod holds;
+mod labels;
 mod languages;
 mod network;
 mod scale;

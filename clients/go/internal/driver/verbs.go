@@ -46,7 +46,7 @@ func (d *driver) job(id string) *job {
 }
 
 func (j *job) serve(verb string, f fields) {
-	if verb == "cancel" {
+	if verb == "cancel" || verb == "resign" {
 		j.cancel()
 		return
 	}
@@ -97,6 +97,16 @@ func (j *job) run(verb string, f fields) (string, error) {
 			j.holds = append(j.holds, hold)
 		}
 		return "held", nil
+	case "inspect":
+		return j.inspect(key)
+	case "campaign":
+		return "resigned", j.campaign(key, f["value"], options)
+	case "leader":
+		leader, err := j.locks.Leader(j.ctx, key)
+		if leader == nil {
+			return "nobody", err
+		}
+		return fmt.Sprint("leader ", leader.Token, " ", leader.Value), nil
 	case "count":
 		return "counted", j.count(key, f)
 	}
@@ -113,6 +123,7 @@ func (j *job) terms(f fields) (string, []dlock.Option) {
 		"wait":   dlock.Wait(f.span("wait")),
 		"lease":  dlock.Lease(f.span("lease")),
 		"shared": dlock.Shared(),
+		"label":  dlock.Label(f["label"]),
 		"limit":  dlock.Permits(f.number("weight"), f.number("limit")),
 	} {
 		if f[name] != "" && f[name] != "forever" {
@@ -139,6 +150,37 @@ func (j *job) keep(hold *dlock.Hold, err error) (string, error) {
 		}
 	}()
 	return fmt.Sprint("held ", hold.Token(), " ", hold.Owner()), nil
+}
+
+func (j *job) inspect(key string) (string, error) {
+	status, err := j.locks.Inspect(j.ctx, key)
+	answer := "status"
+	for _, it := range status.Holders {
+		state := map[bool]string{false: "holder", true: "revoked"}[it.Revoked]
+		answer += fmt.Sprintf(" %s,%d,%s", state, it.Token, it.Label)
+	}
+	for _, it := range status.Waiters {
+		answer += " waiter," + it.Label
+	}
+	return answer, err
+}
+
+func (j *job) campaign(key, value string, options []dlock.Option) error {
+	err := j.locks.Campaign(j.ctx, key, value, func(ctx context.Context, hold *dlock.Hold) error {
+		others, err := j.rdb.Incr(context.Background(), key+":leaders").Result()
+		if err != nil {
+			return err
+		}
+		fmt.Println(j.id, "leading", hold.Token(), others)
+		<-ctx.Done()
+		err = j.rdb.Decr(context.Background(), key+":leaders").Err()
+		fmt.Println(j.id, "stopped")
+		return err
+	}, options...)
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
 }
 
 func (j *job) count(key string, f fields) error {

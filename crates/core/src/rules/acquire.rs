@@ -263,7 +263,7 @@ impl Transaction<'_, '_> {
             std::mem::replace(waiter, Waiter { since: waiter.since, ..new })
         });
         if !is_resend {
-            self.engine.wake(id, old, Outcome::Superseded, self.now.time, self.effects);
+            self.engine.wake(id, (old, None), Outcome::Superseded, self.now.time, self.effects);
         }
         id
     }

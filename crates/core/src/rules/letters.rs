@@ -44,6 +44,12 @@ impl Transaction<'_, '_> {
         self.engine.tell_session(caller, locks, (owner, value, most), promise, self.now.time)
     }
 
+    /// For a request of a session that finds the lock busy, and does not wait.
+    #[cold]
+    pub fn why_busy(&self) -> Refusal {
+        self.all_keys().find_map(|key| self.view(key).timeout()).unwrap_or(Refusal::TimedOut(None))
+    }
+
     /// For a grant from the queue, which the session hears of by its poll.
     pub(super) fn post_grant(
         &mut self,
@@ -118,7 +124,7 @@ impl Engine {
     pub(super) fn post_refusal(
         &mut self,
         ticket: Ticket,
-        name: Name<'_>,
+        (name, lock): (Name<'_>, Option<LockId>),
         outcome: Outcome,
         now: Time,
     ) {
@@ -127,7 +133,7 @@ impl Engine {
             // As a request that does not wait would be answered.
             let grace = self.grace_ends_at(name).ms_from(now);
             refusal = self.may_promise(0, true, now).err().unwrap_or(match grace {
-                0 => refusal,
+                0 => self.view(name, lock, now).timeout().unwrap_or(refusal),
                 left => Refusal::Grace { left },
             });
         }

@@ -1,6 +1,7 @@
 //! One key as read-only commands see it. A lease that has run out is hidden here and never
 //! removed, because these commands also run on replicas and while writes are paused.
 
+use crate::owner::is_candidate;
 use crate::request::Claim;
 use crate::{Engine, Hold, Lock, LockId, Millis, Mode, Name, Refusal, Time, Waiter};
 
@@ -22,6 +23,16 @@ impl Engine {
     /// The locks that have waiters, longest wait first.
     pub fn contended(&self, now: Time) -> impl ExactSizeIterator<Item = View<'_>> {
         self.queues.by_arrival().map(move |name| self.view(name, self.queued_for(name), now))
+    }
+
+    /// The longest wait of a lock that is no election. Very many elections could hide it.
+    pub fn longest_wait(&self, now: Time) -> Millis {
+        let is_election =
+            |it: &View<'_>| it.waiters().next().is_some_and(|it| is_candidate(&it.owner));
+        self.contended(now)
+            .take(10_000)
+            .find(|it| !is_election(it))
+            .map_or(0, |it| it.longest_wait())
     }
 
     /// The lock under a name that has a queue. The queue remembers it, so no key is opened.
@@ -61,6 +72,15 @@ impl<'a> View<'a> {
 
     pub fn longest_wait(&self) -> Millis {
         self.waiters().next().map_or(0, |first| self.now.ms_since(first.since))
+    }
+
+    /// Names a holder, if there is one, for a session's request that gets no grant.
+    pub(super) fn timeout(&self) -> Option<Refusal> {
+        // Enough for an owner with a label.
+        const SHOWN_CHARACTERS: usize = 240;
+        let (owner, _) = self.holders().next()?;
+        let shown = owner.escape_ascii().take(SHOWN_CHARACTERS).map(char::from).collect();
+        Some(Refusal::TimedOut(Some(shown)))
     }
 
     pub fn now(&self) -> Time {

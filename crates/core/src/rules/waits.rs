@@ -3,10 +3,11 @@
 use crate::ids::Places;
 use crate::incident::Subject;
 use crate::limits::STEPS_PER_TRANSACTION;
+use crate::owner::is_candidate;
 use crate::schedule::Job;
 use crate::{
-    Cause, ClientId, Effects, Engine, Millis, Name, Outcome, PromiseId, Time, Waiter, WaiterId,
-    Wake,
+    Cause, ClientId, Effects, Engine, LockId, Millis, Name, Outcome, PromiseId, Time, Waiter,
+    WaiterId, Wake,
 };
 
 /// A client times its own wait too, and its `CANCEL` can come just before our timer.
@@ -49,17 +50,18 @@ impl Engine {
         waiter
     }
 
-    /// Tells the waiter's listener, if it has one, that there is no grant.
+    /// Tells the waiter's listener, if it has one, that there is no grant. A time-out names a holder
+    /// of `lock`.
     pub(super) fn wake(
         &mut self,
         id: WaiterId,
-        waiter: Waiter,
+        (waiter, lock): (Waiter, Option<LockId>),
         outcome: Outcome,
         now: Time,
         effects: &mut Effects,
     ) {
         match waiter.ticket() {
-            Some(ticket) => self.post_refusal(ticket, waiter.names[0].get(), outcome, now),
+            Some(ticket) => self.post_refusal(ticket, (waiter.names[0].get(), lock), outcome, now),
             None => effects.wake(id, waiter, outcome, None),
         }
     }
@@ -72,7 +74,7 @@ impl Engine {
         effects: &mut Effects,
     ) {
         let waiter = self.remove_waiter(id);
-        self.wake(id, *waiter, outcome, now, effects);
+        self.wake(id, (*waiter, None), outcome, now, effects);
     }
 
     /// The waiter's listener goes. The waiter goes too, unless it asked to keep its place.
@@ -120,15 +122,20 @@ impl Engine {
         if now < self.waiter(id).deadline {
             return false;
         }
+        // The queue knows its lock, and may go with this waiter.
+        let lock = self.queued_for(self.waiter(id).names[0].get());
         let waiter = self.stop_listening(id, now);
         if self.queues.get(id).is_none() {
             self.note_timeout(&waiter, now);
         }
-        self.wake(id, waiter, Outcome::TimedOut, now, effects);
+        self.wake(id, (waiter, lock), Outcome::TimedOut, now, effects);
         true
     }
 
     fn note_timeout(&mut self, waiter: &Waiter, now: Time) {
+        if is_candidate(&waiter.owner) {
+            return;
+        }
         let micros = waiter.deadline.micros_since(waiter.since);
         self.stats.timeouts += 1;
         self.stats.waits.add(micros);
@@ -144,7 +151,7 @@ impl Engine {
             let micros = now.micros_since(waiter.since);
             self.log_if_slow(waiter.subject(), micros, Cause::CancelledLate, now);
         }
-        self.wake(id, *waiter, Outcome::Cancelled, now, effects);
+        self.wake(id, (*waiter, None), Outcome::Cancelled, now, effects);
     }
 
     /// For a wait or a hold that has lasted `micros`.
@@ -156,7 +163,7 @@ impl Engine {
         cause: Cause,
         now: Time,
     ) {
-        if micros >= self.settings.log_slower_than * 1_000 {
+        if micros >= self.settings.log_slower_than * 1_000 && !is_candidate(subject.owner) {
             self.log.add(subject, micros / 1_000, cause, now);
         }
     }

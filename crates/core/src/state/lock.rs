@@ -188,8 +188,12 @@ impl Lock {
         }
     }
 
-    /// When its oldest hold was granted. One that only its minimum time keeps does not count.
+    /// When its oldest hold was granted. A leader's does not count, nor one that only its minimum
+    /// time keeps.
     pub(crate) fn first_grant(&self) -> Time {
+        if self.split().0.is_some_and(|one| crate::owner::is_candidate(one.owner())) {
+            return Time::NEVER;
+        }
         let granted_at = |hold: Hold| (hold.depth > 0).then_some(hold.granted_at);
         let first = match self.split().1.and_then(|many| Some((many, many.by_token.as_ref()?))) {
             Some((many, by_token)) => {
