@@ -91,7 +91,9 @@ fn under_sentinel_a_second_run_finishes_the_first() {
 }
 
 fn in_a_cluster(test: impl FnOnce(&str, &[&Server])) {
-    let cluster = Cluster::replicated(builder().config("cluster-allow-replica-migration no"), 2, 2);
+    // The nodes do not vote to replace a primary twice within two of these time-outs.
+    let config = "cluster-allow-replica-migration no\ncluster-node-timeout 4000";
+    let cluster = Cluster::replicated(builder().config(config), 2, 2);
     let of_first = |it: &&Server| {
         it.port() == cluster.nodes[0].port()
             || it.conn().info("replication", "master_port")

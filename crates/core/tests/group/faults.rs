@@ -280,7 +280,7 @@ impl World {
         self.audit.has_seen_lag |= stops_clock;
         if self.leader == server {
             self.extend_running_pause(lost);
-            self.allow_pause(2 * SECOND);
+            self.expect_pause_after_absence();
         }
         // It serves what its sockets hold, before it learns anything.
         for _ in 0..self.rng.u32(..12) {
@@ -303,7 +303,7 @@ impl World {
         self.leave_leader_out(false);
         self.heal();
         if self.leader == server {
-            self.allow_pause(2 * SECOND);
+            self.expect_pause_after_absence();
         }
         self.hurry_clients();
     }

@@ -20,7 +20,8 @@ pub struct Pause {
     since: Option<Micros>,
     /// Refusals are allowed until then.
     until: Micros,
-    /// And until then, for a notice of a grace that was held up, or whose sender was replaced.
+    /// And until then, for a term that runs out, or for a notice of a grace that was held up or
+    /// whose sender was replaced.
     pub stale_until: Micros,
     /// `until`, without the latest failover.
     earlier_until: Micros,
@@ -64,6 +65,13 @@ impl World {
         (pause.earlier_until, pause.witness) = (pause.until, None);
         pause.until = pause.until.max(self.now + span + SLACK);
         self.agenda.add(self.now + MS, Event::Probe);
+    }
+
+    /// A grant does not end this one: the last term may run out just before the next begins.
+    pub fn expect_pause_after_absence(&mut self) {
+        self.allow_pause(2 * SECOND);
+        let pause = &mut self.audit.pause;
+        pause.stale_until = pause.stale_until.max(self.now + 2 * SECOND);
     }
 
     pub fn extend_pause(&mut self, span: Micros) {

@@ -60,7 +60,10 @@ fn choose<'a>(
     };
     let is_named = |server: &Server| named.is_none_or(|named| named.id() == server.id());
     let group = census.groups.into_iter().find(|group| group.iter().any(is_named));
-    let mut group = group.ok_or_else(|| Stays("that server is not in this deployment".into()))?;
+    // A cluster lists a new replica only when the news of it has spread.
+    let obstacle = if census.is_cluster { MayPass } else { Stays };
+    let mut group =
+        group.ok_or_else(|| obstacle("that server is not in this deployment".into()))?;
     let primaries = group.iter().filter(|it| it.primary().is_none()).count();
     require(primaries == 1, MayPass(format!("the group has {primaries} primaries")))?;
     let is_changing = |it: &Server| {

@@ -2,12 +2,55 @@
 
 use super::plan::{PATIENCE, Plan, step, wait_until};
 use crate::cli::exit::Exit;
+use crate::cli::reply::{number, text};
+use crate::cli::server::Server;
+use crate::cli::table::time;
+use crate::net::Fields;
 use crate::settings::Address;
 use redis::cmd;
 use std::time::Duration;
 
 /// The nodes give up a failover after 5 s.
 const LONGEST_FAILOVER: Duration = Duration::from_secs(7);
+
+/// A failover that gets no votes stops the primary's writes for seconds, and achieves nothing.
+pub fn await_voters(plan: &Plan, nodes: &[Address]) -> Result<(), Exit> {
+    let Some(primary) = plan.old_primary() else { return Ok(()) };
+    let [target_id, primary_id] = [&plan.target, primary].map(|it| node_id(plan, it));
+    let (target_id, primary_id) = (target_id?, primary_id?);
+    for node in nodes {
+        wait_until("every node to know the replica", PATIENCE, || {
+            let replicas: Vec<String> =
+                plan.servers.ask(node, cmd("CLUSTER").arg(("REPLICAS", &primary_id)))?;
+            Ok(replicas.iter().any(|line| line.starts_with(&target_id)))
+        })?;
+    }
+    // Redis votes once in two node time-outs to replace any one node. If this primary was replaced
+    // in that time, then another node of its shard was promoted.
+    let (_, timeout): (String, u64) = plan
+        .servers
+        .insist(&primary.address, cmd("CONFIG").arg(("GET", "cluster-node-timeout")))?;
+    let replicas = plan.others[1..].iter().chain([&plan.target]);
+    let latest = replicas.filter_map(|it| ms_since_promotion(plan, it)).min();
+    if let Some(rest @ 1..) = latest.map(|ms| (2 * timeout).saturating_sub(ms)) {
+        step(format!("Waiting {} until the nodes will vote again.", time(rest)));
+        std::thread::sleep(Duration::from_millis(rest));
+    }
+    Ok(())
+}
+
+fn node_id(plan: &Plan, server: &Server) -> crate::error::Result<String> {
+    plan.servers.insist(&server.address, cmd("CLUSTER").arg("MYID"))
+}
+
+fn ms_since_promotion(plan: &Plan, server: &Server) -> Option<u64> {
+    let log: Vec<Fields> =
+        plan.servers.insist(&server.address, cmd("DLOCK.LOG").arg(("GET", -1))).ok()?;
+    let is_promotion =
+        |it: &&Fields| text(it, "kind") == "grace" && text(it, "detail").contains("failover");
+    let now = plan.look_at(&server.address).ok()?.get::<u64>("server_time_usec")? / 1_000;
+    Some(now.saturating_sub(number(log.iter().find(is_promotion)?, "time")))
+}
 
 pub fn hand_over(plan: &Plan) -> Result<(), Exit> {
     let Some(primary) = plan.old_primary() else { return Ok(()) };
@@ -18,7 +61,7 @@ pub fn hand_over(plan: &Plan) -> Result<(), Exit> {
 
 pub fn await_agreement(plan: &Plan, nodes: &[Address]) -> Result<(), Exit> {
     step("Waiting for every node to agree.");
-    let id: String = plan.servers.insist(&plan.target.address, cmd("CLUSTER").arg("MYID"))?;
+    let id = node_id(plan, &plan.target)?;
     for node in nodes {
         let is_in_shard = plan.others.iter().any(|it| it.address == *node);
         wait_until("the nodes to agree", PATIENCE, || {

@@ -36,6 +36,8 @@ pub fn fail_over(args: &Failover) -> Result<(), Exit> {
             paused
         }
         Manager::Cluster(nodes) => {
+            cluster::await_voters(&plan, nodes)?;
+            start = Instant::now();
             cluster::hand_over(&plan)?;
             let paused = plan.await_grants(start);
             cluster::await_agreement(&plan, nodes)?;

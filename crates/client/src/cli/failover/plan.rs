@@ -99,6 +99,7 @@ impl Plan<'_> {
         let chained =
             self.others.iter().filter(|it| it.primary().is_some()).flat_map(Server::replicas);
         let expected = followers.count().saturating_sub(match self.manager {
+            Manager::Nobody if self.old_primary().is_none() => 0,
             // Nobody repoints a replica of a replica, and none needs it.
             Manager::Nobody | Manager::Sentinels(_) => chained.count(),
             Manager::Cluster(_) => 0,

@@ -13,7 +13,8 @@ use std::time::Instant;
 
 type Step = std::result::Result<(), Exit>;
 
-fn set_priority(plan: &Plan, server: &Server, is_passed_over: bool) -> Result<()> {
+/// Says whether it changed anything.
+fn set_priority(plan: &Plan, server: &Server, is_passed_over: bool) -> Result<bool> {
     // One that has become the primary does not show its priority in INFO.
     let (_, old): (String, u64) =
         plan.servers.insist(&server.address, cmd("CONFIG").arg(("GET", "replica-priority")))?;
@@ -22,7 +23,7 @@ fn set_priority(plan: &Plan, server: &Server, is_passed_over: bool) -> Result<()
         plan.servers
             .insist::<()>(&server.address, cmd("CONFIG").arg(("SET", "replica-priority", new)))?;
     }
-    Ok(())
+    Ok(new != old)
 }
 
 fn names_target(plan: &Plan, sentinel: &Address) -> Result<bool> {
@@ -79,9 +80,8 @@ pub fn await_agreement(plan: &Plan, sentinels: &[Address], start: Instant) -> St
 
 pub fn restore_priorities(plan: &Plan) -> Step {
     for server in &plan.others {
-        if plan.look_at(&server.address).is_ok_and(|it| it.priority() >= Some(PASSED_OVER)) {
-            step(format!("Restoring the priority of {}.", server.address));
-            set_priority(plan, server, false)?;
+        if set_priority(plan, server, false)? {
+            step(format!("Restored the priority of {}.", server.address));
         }
     }
     Ok(())

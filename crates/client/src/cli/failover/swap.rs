@@ -40,18 +40,20 @@ pub fn hand_over(plan: &Plan) -> Result<(), Exit> {
     if is_promoted { Ok(()) } else { Err(Exit::new(NOT_DONE, cause)) }
 }
 
-/// The other replicas still get the target's writes by way of the old primary.
+/// The other replicas still get the target's writes by way of the old primary. A second run cannot
+/// tell which server that was, so it repoints them all.
 pub fn repoint_replicas(plan: &Plan) -> Result<(), Exit> {
     step("Pointing the other replicas to it.");
-    let Some(old) =
-        plan.old_primary().or(plan.others.iter().find(|it| it.replicas().next().is_some()))
-    else {
-        return Ok(());
+    let is_target = |it: &Address| plan.look_at(it).is_ok_and(|it| it.id() == plan.target.id());
+    let followed = plan.others.iter().filter_map(|it| plan.look_at(&it.address).ok()?.primary());
+    let target = followed.chain([plan.target.address.clone()]).find(is_target);
+    let target = target.ok_or_else(|| Exit::new(NOT_DONE, "the new primary does not answer"))?;
+    let replicas: Vec<_> = match plan.old_primary() {
+        Some(old) => old.replicas().filter(|it| !is_target(it)).collect(),
+        None => plan.others.iter().map(|it| it.address.clone()).collect(),
     };
-    let old = plan.look_at(&old.address)?;
-    let Some(target) = old.primary() else { return Ok(()) };
-    for replica in old.replicas().filter(|replica| *replica != target) {
-        plan.servers.ask::<()>(&replica, cmd("REPLICAOF").arg((&*target.host, target.port)))?;
+    for replica in replicas {
+        plan.servers.insist::<()>(&replica, cmd("REPLICAOF").arg((&*target.host, target.port)))?;
     }
     Ok(())
 }
