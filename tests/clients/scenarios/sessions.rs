@@ -6,7 +6,7 @@ use dlock_harness::{Proxy, Server, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-scenarios!([go_redis]:
+scenarios!(
     a_free_lock_costs_two_commands,
     a_holder_is_told_of_a_revocation_and_its_release_frees_the_lock,
     a_holder_is_told_of_a_deletion,
