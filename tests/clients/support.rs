@@ -18,6 +18,9 @@ pub const KEY: &str = "job";
 /// Long enough to be renewed in time on a loaded machine, and short enough to wait out.
 pub const LEASE: Duration = Duration::from_secs(2);
 
+/// The rights that docs/rust.md lists for an ACL user.
+pub const LOCKING: &str = "+dlock.acquire +dlock.renew +dlock.release +dlock.abandon +dlock.poll";
+
 /// The path of the command.
 pub fn program() -> &'static str {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| built_program("dlock"));
@@ -54,14 +57,6 @@ pub fn is_lost(guard: &Guard, kind: ErrorKind, words: &str) {
     fails(guard.wait_for_loss(dlock_harness::PATIENCE).map_or(Ok(()), Err), kind, words);
 }
 
-/// Checks that the guard lasts for longer than one [`LEASE`] from now.
-#[track_caller]
-pub fn outlives_its_lease(guard: &Guard) {
-    if let Some(error) = guard.wait_for_loss(LEASE + LEASE / 10) {
-        panic!("{error}");
-    }
-}
-
 pub fn info(server: &Server) -> Reply {
     server.conn().call(&format!("DLOCK.INFO {KEY}"))
 }
@@ -88,6 +83,11 @@ pub fn calls(server: &Server, command: &str) -> u32 {
 #[track_caller]
 pub fn await_waiters(server: &Server, waiters: i64) {
     wait_until("the queue's length", || count(server, "waiters") == waiters);
+}
+
+#[track_caller]
+pub fn await_poll(server: &Server) {
+    wait_until("a poll to block", || server.conn().info_int("clients", "blocked_clients") == 1);
 }
 
 /// Takes the lock for ten minutes, as the owner `rival`.

@@ -74,3 +74,12 @@ fn the_views_of_0_2_read_the_replies() {
     let report = dlock("doctor").exits(1, "");
     assert!(report.contains("maxmemory-policy"), "{report}");
 }
+
+#[test]
+fn today_s_command_names_the_release_that_it_needs() {
+    for release in releases::all() {
+        let server = release.start(|it| it);
+        script(&server.url(), "", "true").exits(69, "the DLOCK module, 0.3.0 or later");
+        assert!(is_free(&server));
+    }
+}

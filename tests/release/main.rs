@@ -13,7 +13,6 @@ mod failover {
 mod clients {
     pub mod support;
     pub mod rust {
-        pub mod load;
         pub mod steps;
     }
 }
@@ -23,6 +22,7 @@ mod support;
 
 mod command;
 mod helpers;
+mod load;
 mod packages;
 mod releases;
 mod storage;

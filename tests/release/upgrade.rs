@@ -1,9 +1,9 @@
 //! A group whose primary still has a release, by the steps of the manual and the changelog.
 
-use crate::clients::rust::load::Load;
 use crate::clients::rust::steps::{ask, await_replica, await_shard, fail_over};
 use crate::clients::support::{KEY, await_renewal, service_url};
 use crate::failover::group::*;
+use crate::load::Load;
 use crate::releases::{self, Release, V0_2};
 use crate::storage::assert_no_errors;
 use crate::support::{Checks, excuse_errors};

@@ -6,6 +6,8 @@ use std::fmt;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
+const NO_MODULE: [&str; 2] = ["unknown command 'DLOCK.", "syntax error: unknown option 'SESSION'"];
+
 /// A failure, with a one-line message that names its cause and never shows a password.
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -26,7 +28,7 @@ pub enum ErrorKind {
     Invalid,
     /// The server did not answer in time, takes no writes for now, or has too few replicas.
     Unavailable,
-    /// The server does not have the DLOCK module.
+    /// The server does not have the DLOCK module, or has a release before 0.3.0.
     NoModule,
     /// The server refused the credentials, or its ACL forbids the command or the key.
     Denied,
@@ -34,7 +36,7 @@ pub enum ErrorKind {
     Grace,
     /// The server refused for another reason, such as `WRONGTYPE`, `OOM` or `QUEUEFULL`.
     Refused,
-    /// The hold has ended: it was broken, it expired or it reached its cap.
+    /// The hold has ended: it was revoked or deleted, it expired or it reached its cap.
     Lost,
     /// The lease ran out before a renewal was confirmed. Treat the lock as lost.
     Unconfirmed,
@@ -67,44 +69,56 @@ impl Error {
         Self::new(ErrorKind::Refused, message)
     }
 
-    /// What a null from `MRELEASE` stands for.
-    pub(crate) fn key_not_held() -> Self {
-        let error = Self::new(ErrorKind::Lost, "NOTHELD the owner does not hold one of the keys");
-        Self { code: Some("NOTHELD".into()), ..error }
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// What a null from `ACQUIRE` stands for. A caller is never given it.
+    pub(crate) fn busy() -> Self {
+        Self { code: Some("TIMEOUT".into()), ..Self::refused("the lock is busy") }
+    }
+
+    pub(crate) fn capped() -> Self {
+        Self::new(ErrorKind::Lost, "the lock is lost: it has reached its maximum hold")
+    }
+
+    pub(crate) fn let_go() -> Self {
+        Self::new(ErrorKind::Lost, "the hold has been detached")
     }
 
     pub(crate) fn from_redis(server: impl fmt::Display, error: &RedisError) -> Self {
-        if error.is_timeout() {
-            return Self::silence(server);
+        match (error.code(), error.detail().unwrap_or_default()) {
+            _ if error.is_timeout() => Self::silence(server),
+            (Some(code), detail) => Self::from_reply(server, &format!("{code} {detail}")),
+            (None, _) => Self::unavailable(format!("{server}: {}", inert(error.to_string()))),
         }
-        let detail = error.detail().unwrap_or_default();
-        let code = error.code().map(String::from);
+    }
+
+    /// For an error reply, or for the status of an outcome.
+    pub(crate) fn from_reply(server: impl fmt::Display, reply: &str) -> Self {
+        let (code, detail) = reply.split_once(' ').unwrap_or((reply, ""));
         let explained = |kind, words: &str| Self {
-            code: code.clone(),
-            ..Self::new(kind, format!("{server} {words}"))
+            code: Some(code.into()),
+            ..Self::new(kind, format!("{server}{words}"))
         };
-        let kind = match error.code() {
-            Some("NOAUTH") => return explained(ErrorKind::Denied, "needs a password"),
-            Some("ERR") if detail.starts_with("unknown command 'DLOCK.") => {
-                let words =
-                    "does not have the DLOCK module: start it with `loadmodule libdlock.so`";
+        let kind = match code {
+            "NOAUTH" => return explained(ErrorKind::Denied, " needs a password"),
+            "ERR" if NO_MODULE.iter().any(|start| detail.starts_with(start)) => {
+                let words = " does not have the DLOCK module, 0.3.0 or later: \
+                             start it with `loadmodule libdlock.so`";
                 return explained(ErrorKind::NoModule, words);
             }
-            Some("ERR") if detail.starts_with("max number of clients") => ErrorKind::Unavailable,
-            Some("NOPERM" | "DENIED") => ErrorKind::Denied,
-            Some("DEADLOCK") => ErrorKind::Deadlock,
-            Some("GRACE") => ErrorKind::Grace,
-            Some("NOTHELD") => ErrorKind::Lost,
-            Some(
-                "ASK" | "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "MISCONF" | "MOVED"
-                | "NOREPLICAS" | "READONLY" | "REDIRECT" | "TRYAGAIN" | "UNBLOCKED",
-            )
-            | None => ErrorKind::Unavailable,
-            Some(_) => ErrorKind::Refused,
+            "ERR" if detail.starts_with("max number of clients") => ErrorKind::Unavailable,
+            "NOPERM" | "DENIED" | "WRONGPASS" => ErrorKind::Denied,
+            "DEADLOCK" => ErrorKind::Deadlock,
+            "GRACE" => ErrorKind::Grace,
+            "NOTHELD" => ErrorKind::Lost,
+            "ASK" | "BUSY" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN" | "MISCONF" | "MOVED"
+            | "NOREPLICAS" | "NOSESSION" | "READONLY" | "REDIRECT" | "TOOMANY" | "TRYAGAIN"
+            | "UNBLOCKED" => ErrorKind::Unavailable,
+            _ => ErrorKind::Refused,
         };
-        let cause =
-            error.code().map_or_else(|| error.to_string(), |code| format!("{code} {detail}"));
-        Self { code, ..Self::new(kind, format!("{server}: {}", inert(cause))) }
+        explained(kind, &format!(": {}", inert(reply)))
     }
 
     pub(crate) fn with_message(self, message: String) -> Self {
@@ -114,6 +128,11 @@ impl Error {
     /// Marks a failure that came before the command was sent.
     pub(crate) fn unsent(self) -> Self {
         Self { was_unsent: true, ..self }
+    }
+
+    /// Passes the failure of a poll on to a request, which the server has not answered by that.
+    pub(crate) fn unanswered(self) -> Self {
+        Self { code: None, was_unsent: false, ..self }
     }
 
     /// Marks a failure of a deployment with this many addresses, none of which has ever answered.
@@ -152,8 +171,12 @@ impl Error {
         self.untried.is_some_and(|addresses| failures > addresses)
     }
 
-    pub(crate) fn is_broken_connection(&self) -> bool {
-        self.spoils_connection() && !self.is_silence
+    pub(crate) fn is_silence(&self) -> bool {
+        self.is_silence
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        matches!(self.code(), Some("TIMEOUT" | "CANCELLED"))
     }
 
     /// Whether the next attempt needs a new connection. After `READONLY` the address may lead to the
@@ -172,9 +195,9 @@ impl Error {
         matches!(self.code(), Some("GRACE" | "NOREPLICAS"))
     }
 
-    /// Whether the command may have been carried out all the same.
+    /// Whether an acquire may have left something all the same. A revoked grant keeps its lock.
     pub(crate) fn leaves_doubt(&self) -> bool {
-        self.is_transient() && self.code.is_none() && !self.was_unsent
+        !self.was_unsent && matches!(self.code(), None | Some("NOTHELD"))
     }
 
     /// Whether this reply to a command on a hold shows that the hold is gone.

@@ -1,13 +1,12 @@
 //! A held lock, as the program sees it.
 
 use crate::error::Error;
-use crate::machine::{Engine, Grant};
-use crate::runtime::Ticket;
-use crate::text::inert;
-use crate::threads::locked;
+use crate::grant::Grant;
+use crate::runtime::{Sender, block_for, block_on};
 use std::fmt;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
 /// A held lock. It is renewed in the background, and released when its last guard is dropped.
 ///
@@ -15,33 +14,34 @@ use std::time::{Duration, Instant};
 /// the resource check [`Guard::token`].
 #[must_use = "the lock is released as soon as its guard is dropped"]
 pub struct Guard {
-    pub(crate) ticket: Ticket,
-    grant: Grant,
-    /// How many guards share the hold. It stays locked while the server is told of a change.
-    depth: Arc<Mutex<u32>>,
-    is_released: bool,
+    /// All guards of a hold share it. It is `None` only while this one is being released.
+    grant: Option<Arc<Grant>>,
 }
 
 impl Guard {
-    pub(crate) fn new(ticket: Ticket, grant: Grant) -> Self {
-        Self { ticket, grant, depth: Arc::new(Mutex::new(1)), is_released: false }
+    pub(crate) fn new(grant: Grant) -> Self {
+        Self { grant: Some(Arc::new(grant)) }
+    }
+
+    pub(crate) fn grant(&self) -> &Arc<Grant> {
+        self.grant.as_ref().expect("the guard has not been released")
     }
 
     /// The lock's key, or the first of its keys.
     pub fn key(&self) -> &[u8] {
-        &self.grant.claim.terms.keys[0]
+        &self.grant().claim.terms.keys[0]
     }
 
     /// The name of this acquisition on the server. It begins with the host's name and the process
     /// id.
     pub fn owner(&self) -> &str {
-        &self.grant.claim.owner
+        &self.grant().claim.owner
     }
 
     /// The fencing token, which is greater than that of every earlier grant. It is `None` for a
     /// lock over several servers, whose tokens have no common order, and only then.
     pub fn token(&self) -> Option<u64> {
-        self.grant.token
+        self.grant().token
     }
 
     /// How long the lock is sure to last even if no further renewal gets through, short of an
@@ -50,24 +50,24 @@ impl Guard {
     /// An error is [`Lost`](crate::ErrorKind::Lost) or
     /// [`Unconfirmed`](crate::ErrorKind::Unconfirmed), and is final.
     pub fn time_left(&self) -> Result<Duration, Error> {
-        Ok(self.ticket.valid_until()?.saturating_duration_since(Instant::now()))
+        self.grant().time_left()
     }
 
     /// Sleeps for `limit`, or until [`Guard::time_left`] has an error, which it then returns.
     #[must_use = "this says whether the lock was lost"]
     pub fn wait_for_loss(&self, limit: Duration) -> Option<Error> {
-        let loss = self.ticket.wait_for(limit, |engine, now, id| engine.valid_until(now, id).err());
-        loss.unwrap_or_else(Some)
+        block_for(limit, pin!(self.grant().lost()))
     }
 
     /// Another guard for the same hold, for nested code. Guards may be released in any order.
     pub fn reenter(&self) -> Result<Self, Error> {
-        self.ticket.check_process()?;
-        let mut depth = locked(&self.depth);
-        self.nest(*depth, *depth + 1)?;
-        *depth += 1;
-        let (ticket, grant) = (self.ticket.clone(), self.grant.clone());
-        Ok(Self { ticket, grant, depth: self.depth.clone(), is_released: false })
+        self.time_left().map(|_| Self { grant: self.grant.clone() })
+    }
+
+    /// Makes an exclusive hold shared, with no gap and the same token. It changes several keys one
+    /// by one. After an error the hold may be in either mode, and it is safe to call this again.
+    pub fn downgrade(&self) -> Result<(), Error> {
+        block_on(self.grant().downgrade(Sender::Caller))
     }
 
     /// Does what dropping the guard does, and reports how it went.
@@ -81,39 +81,26 @@ impl Guard {
 
     /// Stops renewing the hold and does not release it, so that another process can
     /// [`resume`](crate::Lock::resume) it before its lease ends. Other guards of the hold report a loss.
-    pub fn detach(mut self) {
-        self.is_released = true;
-        self.ticket.detach();
+    pub fn detach(self) {
+        self.grant().detach();
     }
 
     fn leave(&mut self) -> Result<(), Error> {
-        self.is_released = true;
-        // In a child of `fork` the mutex may be locked for good.
-        self.ticket.check_process()?;
-        let mut depth = locked(&self.depth);
-        *depth -= 1;
-        if *depth == 0 { self.ticket.run(Engine::end) } else { self.nest(*depth + 1, *depth) }
-    }
-
-    fn nest(&self, from: u32, to: u32) -> Result<(), Error> {
-        self.ticket.run(|engine, now, id| engine.nest(now, id, from, to))
+        let Some(grant) = self.grant.take() else { return Ok(()) };
+        let validity =
+            if Arc::strong_count(&grant) > 1 { grant.time_left().map(drop) } else { Ok(()) };
+        Arc::into_inner(grant).map_or(validity, |last| block_on(last.release(Sender::Caller)))
     }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if !self.is_released {
-            let _ = self.leave();
-        }
+        let _ = self.leave();
     }
 }
 
 impl fmt::Debug for Guard {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Guard")
-            .field("key", &inert(self.key()))
-            .field("owner", &self.owner())
-            .field("token", &self.token())
-            .finish_non_exhaustive()
+        self.grant().describe("Guard", out)
     }
 }

@@ -5,10 +5,12 @@
 mod asynchronous;
 mod client;
 mod error;
+mod grant;
 mod guard;
 mod lock;
 mod machine;
 mod net;
+mod quorum;
 mod runtime;
 mod settings;
 mod text;

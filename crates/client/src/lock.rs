@@ -1,9 +1,10 @@
 //! What to ask for, and how long to wait for it.
 
 use crate::error::Error;
+use crate::grant::Grant;
 use crate::guard::Guard;
 use crate::machine::Terms;
-use crate::runtime::Handle;
+use crate::runtime::{Handle, Sender, block_on};
 use crate::text::inert;
 use std::fmt;
 use std::sync::Arc;
@@ -45,16 +46,16 @@ impl sealed::Token for &Guard {
 
 impl Lock {
     pub(crate) fn new(handle: Arc<Handle>, keys: Vec<Vec<u8>>) -> Self {
-        Self { handle, terms: Arc::new(Terms::new(keys)) }
+        Self { handle, terms: Arc::new(Terms { keys, ..Terms::default() }) }
     }
 
     /// How long the lock outlives a holder that dies or is cut off: from 10 ms to 365 days.
     pub fn lease(self, lease: Duration) -> Self {
-        self.with(|terms| terms.asked_lease = lease)
+        self.with(|terms| terms.asked_lease = Some(lease))
     }
 
-    /// Caps the whole hold, so that a holder that hangs is not renewed for ever. It also caps the
-    /// lease, and has the same range.
+    /// Caps the whole hold, so that a holder that hangs is not renewed for ever. It has the range of
+    /// the lease, and must not be shorter than one that is given.
     pub fn max_hold(self, cap: Duration) -> Self {
         self.with(|terms| terms.max_hold = Some(cap))
     }
@@ -90,7 +91,7 @@ impl Lock {
 
     /// Waits for the lock for as long as it takes.
     pub fn acquire(&self) -> Result<Guard, Error> {
-        self.acquire_within(Duration::MAX)?.ok_or_else(never_fits)
+        self.acquire_within(Duration::MAX)?.ok_or_else(cancelled)
     }
 
     /// Takes the lock if it can be had now. `None` means that it is busy.
@@ -100,18 +101,13 @@ impl Lock {
 
     /// Waits for the lock for at most `wait`. `None` means that the time ran out while it was busy.
     pub fn acquire_within(&self, wait: Duration) -> Result<Option<Guard>, Error> {
-        let terms = self.terms.clone();
-        let (ticket, outcome) = self.handle.run(|engine, now| engine.acquire(now, terms, wait))?;
-        Ok(outcome?.map(|grant| Guard::new(ticket, grant)))
+        Ok(block_on(Grant::acquire(self, wait, Sender::Caller))?.map(Guard::new))
     }
 
     /// Takes over a hold that was [detached](Guard::detach), and renews it with this lock's lease. The
     /// error is [`Lost`](crate::ErrorKind::Lost) if the hold has ended.
     pub fn resume(&self, owner: &str, token: u64) -> Result<Guard, Error> {
-        let terms = self.terms.clone();
-        let (ticket, outcome) =
-            self.handle.run(|engine, now| engine.resume(now, terms, owner, token))?;
-        Ok(Guard::new(ticket, outcome?.ok_or_else(Error::key_not_held)?))
+        block_on(Grant::resume(self, owner, token, Sender::Caller)).map(Guard::new)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Terms)) -> Self {
@@ -121,8 +117,8 @@ impl Lock {
 }
 
 /// The only reason for which an endless wait ends without the lock.
-pub(crate) fn never_fits() -> Error {
-    Error::invalid("a limit of 0, or below the weight, admits nobody")
+pub(crate) fn cancelled() -> Error {
+    Error::refused("the wait was ended by DLOCK.CANCEL, and the lock is busy")
 }
 
 impl fmt::Debug for Lock {

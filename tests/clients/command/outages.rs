@@ -48,18 +48,21 @@ fn a_timed_wait_ends_on_a_silent_network_whatever_the_timeout() {
 }
 
 #[test]
-fn a_stalled_acquire_that_lands_after_the_release_is_undone() {
+fn a_stalled_acquire_that_lands_after_the_exit_takes_nothing() {
     let server = Server::start();
     let proxy = Proxy::to(server.port());
-    occupy(&server);
-    let mut run = script(&url(proxy.port(), "?timeout=1s"), "--lease 10m", "true");
-    await_waiters(&server, 1);
-    proxy.stall();
-    wait_until("a resend to be stalled", || proxy.delayed_requests() > 0);
-    vacate(&server);
-    wait_until("the job to release", || count(&server, "releases") == 2);
-    proxy.heal();
+    // While the key has another kind of lock, the command sends one acquire after another.
+    server.conn().ok(&format!("SET {KEY} old-code"));
+    let mut run = script(&url(proxy.port(), "?foreign=busy"), "--lease 10m", "true");
+    wait_until("an acquire", || calls(&server, "dlock.acquire") > 0);
+    // A stall spares later connections, and the command may have just replaced its own.
+    wait_until("one to be stalled", || {
+        proxy.stall();
+        proxy.delayed_requests() > 0
+    });
+    break_lock(&server);
     run.exits(0, "");
-    assert_eq!(count(&server, "grants"), 3);
+    proxy.heal();
+    wait_until("its refusal", || server.conn().info("errorstats", "errorstat_ABANDONED").is_some());
     assert!(is_free(&server));
 }

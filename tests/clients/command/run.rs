@@ -61,6 +61,7 @@ fn usage_errors_name_their_cause_and_take_no_lock() {
         ("run -x --limit 2 job true", "--limit"),
         ("run --weight 2 job true", "--limit"),
         ("run --weight 3 --limit 2 job true", "never be granted"),
+        ("run --limit 0 job true", "never be granted"),
         ("run --min-hold 30 job true", "unit"),
         ("run --lease 30 job -- true", "unit"),
         ("run --lease 0s job -- true", "the lease must be"),
@@ -188,6 +189,8 @@ fn a_loss_that_only_the_release_finds_is_still_reported() {
     let mut run = script(&server.url(), "--lease 1h", IDLE);
     run.await_text("out", "ready");
     assert!(holder(&server, "ttl_ms").int() > 3_000_000);
+    server.conn().ok("ACL SETUSER default -dlock.poll");
+    server.conn().call("CLIENT KILL TYPE normal").int();
     break_lock(&server);
     run.close_input();
     run.exits(75, "the lock is lost");

@@ -70,10 +70,22 @@ fn the_group_does_not_outlive_a_killed_dlock() {
 #[test]
 fn a_broken_lock_stops_the_group() {
     let server = Server::start();
-    let mut job = Stubborn::start(&server, "--lease 3s --kill-after 1s");
+    let mut job = Stubborn::start(&server, "--lease 1h --kill-after 1s");
     break_lock(&server);
     assert_eq!(job.run.exits(75, "the lock is lost"), "TERM\n");
     assert_eq!(members(&job.group), 0);
+}
+
+#[test]
+fn a_revoked_lock_is_free_as_soon_as_the_group_is_gone() {
+    let server = Server::start();
+    let mut job = Stubborn::start(&server, "--lease 1h --kill-after 1s");
+    let next = enqueue(&server, lock_on(&server));
+    server.conn().call(&format!("DLOCK.REVOKE {KEY}")).int();
+    wait_until("the next grant", || next.is_finished());
+    assert_eq!(members(&job.group), 0);
+    assert_eq!(job.run.exits(75, "revoked"), "TERM\n");
+    next.join().unwrap().unwrap().release().unwrap();
 }
 
 #[test]

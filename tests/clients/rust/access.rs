@@ -13,9 +13,7 @@ fn login(server: &Server, credentials: &str, rest: &str) -> String {
 }
 
 fn works(url: &str) {
-    let guard = lock_at(url).acquire().unwrap();
-    guard.reenter().unwrap().release().unwrap();
-    guard.release().unwrap();
+    lock_at(url).acquire().unwrap().release().unwrap();
 }
 
 #[test]
@@ -30,9 +28,8 @@ fn passwords() {
 
 #[test]
 fn acl_users_need_only_what_the_manual_lists() {
-    let locking = "+dlock.acquire +dlock.renew +dlock.reenter +dlock.release +dlock.cancel";
     let server = Server::builder()
-        .config(&format!("user worker on >{SECRET} ~job {locking} +select"))
+        .config(&format!("user worker on >{SECRET} ~job {LOCKING} +select"))
         .config(&format!("user auditor on >{SECRET} %R~* +scan +dlock.info +select"))
         .config(&format!(
             "user viewer on >{SECRET} &__keyspace@3__:j* +psubscribe +dlock.info +select"
@@ -53,10 +50,9 @@ fn acl_users_need_only_what_the_manual_lists() {
 }
 
 #[test]
-fn the_manual_s_user_waits_in_order_with_no_channel() {
-    let locking = "+dlock.acquire +dlock.renew +dlock.reenter +dlock.release +dlock.cancel";
+fn the_manual_s_user_waits_in_order() {
     let server =
-        Server::builder().config(&format!("user worker on >{SECRET} ~job {locking}")).start();
+        Server::builder().config(&format!("user worker on >{SECRET} ~job {LOCKING}")).start();
     let url = login(&server, &format!("worker:{SECRET}"), "");
     occupy(&server);
     let first = enqueue(&server, lock_at(&url));
@@ -153,7 +149,7 @@ fn tls_with_a_private_authority_and_client_certificates() {
 #[test]
 fn a_server_without_the_module_is_named_as_such() {
     let server = Server::builder().without_module().start();
-    fails(lock_on(&server).acquire(), ErrorKind::NoModule, "does not have the DLOCK module");
+    fails(lock_on(&server).acquire(), ErrorKind::NoModule, "the DLOCK module, 0.3.0 or later");
     for words in ["run job -- true", "status", "watch", "log"] {
         Process::run(&server.url(), words).exits(69, "does not have the DLOCK module");
     }
@@ -207,6 +203,7 @@ fn bad_urls_are_explained_and_never_quoted() {
 fn the_command_never_prints_a_password() {
     let server = Server::start();
     let good = login(&server, &format!("default:{SECRET}"), "");
+    server.conn().call(&format!("DLOCK.ACQUIRE {good} rival 600000")).int();
     let bad = login(&server, &format!("nobody:{SECRET}"), "");
     let sentinel = url(server.port(), &format!("?sentinel=x&sentinel_password={SECRET}"));
     for (words, status) in [
@@ -228,8 +225,8 @@ fn the_command_never_prints_a_password() {
         (format!("doctor --json --url {bad}"), 69),
         (format!("run -w {good} job true"), 64),
         (format!("run --verbose job {good}"), 127),
-        (format!("run --limit 0 --also {good} job true"), 1),
-        (format!("run --limit 0 {good} -- true"), 1),
+        (format!("run -n --also {good} job true"), 1),
+        (format!("run -n {good} -- true"), 1),
         (format!("run job -- {good}"), 127),
     ] {
         let mut process = Process::run(&good, &words);

@@ -45,7 +45,7 @@ async fn a_loss_can_be_awaited_twice_and_after_a_cancelled_wait_for_it() {
     fails(guard.release().await, ErrorKind::Lost, "NOTHELD");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_lock_over_several_servers_is_taken_and_cancelled() {
     let servers = [Server::start(), Server::start()];
     let client = Client::quorum(servers.iter().map(Server::url), Quorum::All).unwrap();
@@ -53,7 +53,6 @@ async fn a_lock_over_several_servers_is_taken_and_cancelled() {
     lock.acquire_async().await.unwrap().release().await.unwrap();
     occupy(&servers[0]);
     let waiter = tokio::spawn(async move { lock.acquire_async().await });
-    tokio::task::yield_now().await;
     wait_until("a few rounds", || count(&servers[1], "grants") > 3);
     waiter.abort();
     assert!(waiter.await.unwrap_err().is_cancelled());

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 #[test]
 fn a_holder_and_a_waiter_ride_through_resharding() {
-    let locking = "+dlock.acquire +dlock.renew +dlock.reenter +dlock.release +dlock.cancel";
-    let user = format!("user worker on >secret ~job {locking} +asking +cluster|shards");
+    let user = format!("user worker on >secret ~job {LOCKING} +asking +cluster|shards");
     let cluster = Cluster::start(Server::builder().config(&user), 2, false);
     let slot = cluster.slot_of(KEY);
     let from = cluster.owner_of(slot);
@@ -21,7 +20,7 @@ fn a_holder_and_a_waiter_ride_through_resharding() {
     cluster.open_slot(slot, from, to);
     cluster.move_keys(slot, from, to);
     await_waiters(&cluster.nodes[to], 1);
-    guard.reenter().unwrap().release().unwrap();
+    wait_until("a renewal", || calls(&cluster.nodes[to], "dlock.renew") > 0);
     cluster.close_slot(slot, from, to);
     await_renewal(&cluster.nodes[to]);
 

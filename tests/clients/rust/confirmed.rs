@@ -102,12 +102,11 @@ fn start_grace(primary: &Server) {
 }
 
 #[test]
-fn a_holder_renews_and_nests_through_a_grace() {
+fn a_holder_renews_through_a_grace() {
     let (primary, _replica) = pair();
     let guard = lock_at(&url(primary.port(), "?timeout=60s")).lease(LEASE * 8).acquire().unwrap();
     start_grace(&primary);
     await_renewal(&primary);
-    guard.reenter().unwrap().release().unwrap();
     assert!(primary.conn().info_int("dlock", "dlock_grace_left_ms") > 0);
     guard.release().unwrap();
 }
@@ -119,6 +118,7 @@ fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
     occupy(&primary);
     let lock = lock_at(&url(proxy.port(), "?timeout=1h")).lease(Duration::from_secs(600));
     let waiter = enqueue(&primary, lock);
+    await_poll(&primary);
     proxy.mute();
     vacate(&primary);
     // Confirmations come in order, so the grant has had its own after this one.

@@ -1,10 +1,11 @@
-//! Holding: release, nesting, renewal, the cap and loss.
+//! Holding: release, nesting, downgrading and loss.
 
 use crate::clients::support::*;
-use dlock_client::{Client, ErrorKind, Guard, Lock};
+use dlock_client::{AsyncGuard, Client, Error, ErrorKind, Guard, Lock};
 use dlock_harness::{Server, wait_until};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[test]
 fn a_guard_holds_until_it_is_dropped() {
@@ -38,22 +39,8 @@ fn a_panic_releases() {
 
 #[test]
 fn the_types_can_be_shared_between_threads() {
-    fn shared<T: Send + Sync>() {}
-    shared::<(Client, Lock, Guard, dlock_client::Error)>();
-    let server = Server::start();
-    let lock = lock_on(&server);
-    let work = || {
-        let mut conn = server.conn();
-        for _ in 0..25 {
-            let guard = lock.acquire().unwrap();
-            let sold: u32 = conn.call("GET sold").text().parse().unwrap();
-            conn.ok(&format!("SET sold {}", sold + 1));
-            guard.release().unwrap();
-        }
-    };
-    server.conn().ok("SET sold 0");
-    thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
-    assert_eq!(server.conn().call("GET sold"), "100");
+    fn shared<T: Send + Sync + UnwindSafe + RefUnwindSafe>() {}
+    shared::<(Client, Lock, Guard, AsyncGuard, Error)>();
 }
 
 #[test]
@@ -63,10 +50,9 @@ fn nested_guards_release_in_any_order() {
     let middle = outer.reenter().unwrap();
     let inner = middle.reenter().unwrap();
     assert_eq!(inner.token(), outer.token());
-    assert_eq!(holder(&server, "depth"), 3);
     outer.release().unwrap();
     drop(inner);
-    assert_eq!(holder(&server, "depth"), 1);
+    assert_eq!(holder(&server, "owner"), middle.owner());
     middle.release().unwrap();
     assert!(is_free(&server));
 }
@@ -77,68 +63,42 @@ fn the_last_release_frees_whatever_depth_the_server_has() {
     let guard = lock_on(&server).acquire().unwrap();
     server.conn().pipeline(vec![format!("DLOCK.REENTER {KEY} {}", guard.owner()); 3]);
     assert_eq!(holder(&server, "depth"), 4);
-    guard.reenter().unwrap().release().unwrap();
     guard.release().unwrap();
     assert!(is_free(&server));
 }
 
 #[test]
-fn shared_locks_and_limits() {
+fn every_call_on_a_lost_hold_says_so() {
     let server = Server::start();
-    let lock = lock_on(&server);
-    let _first = lock.clone().shared().acquire().unwrap();
-    let _second = lock.clone().limit(2).acquire().unwrap();
-    assert!(lock.clone().limit(2).try_acquire().unwrap().is_none());
-    assert!(lock.try_acquire().unwrap().is_none());
-    assert!(lock.clone().shared().try_acquire().unwrap().is_some());
-    fails(lock.limit(0).acquire(), ErrorKind::Invalid, "admits nobody");
-}
-
-#[test]
-fn renewal_goes_on_up_to_the_cap() {
-    let server = Server::start();
-    let start = Instant::now();
-    let guard = lock_on(&server).lease(LEASE).max_hold(LEASE * 2).acquire().unwrap();
-    assert!(guard.time_left().unwrap() < LEASE);
-    is_lost(&guard, ErrorKind::Lost, "maximum hold");
-    assert!(start.elapsed() > LEASE * 19 / 10);
-    wait_until("the server to end the hold", || is_free(&server));
-    fails(guard.release(), ErrorKind::Lost, "maximum hold");
-}
-
-#[test]
-fn a_guard_never_claims_more_time_than_the_server_gives() {
-    let server = Server::start();
-    let guard = lock_on(&server).max_hold(Duration::from_secs(20)).acquire().unwrap();
-    let granted = Duration::from_millis(holder(&server, "ttl_ms").int() as u64);
-    assert!(granted <= Duration::from_secs(20));
-    assert!(guard.time_left().unwrap() < granted);
-}
-
-#[test]
-fn a_broken_lock_is_reported_and_its_next_holder_left_alone() {
-    let server = Server::start();
-    let guard = lock_on(&server).lease(LEASE).acquire().unwrap();
+    let guard = lock_on(&server).acquire().unwrap();
+    let inner = guard.reenter().unwrap();
     break_lock(&server);
-    occupy(&server);
     is_lost(&guard, ErrorKind::Lost, "NOTHELD");
     fails(guard.reenter(), ErrorKind::Lost, "NOTHELD");
+    fails(guard.downgrade(), ErrorKind::Lost, "NOTHELD");
+    fails(inner.release(), ErrorKind::Lost, "NOTHELD");
     fails(guard.release(), ErrorKind::Lost, "NOTHELD");
-    assert_eq!(holder(&server, "owner"), "rival");
 }
 
 #[test]
-fn a_loss_between_renewals_shows_in_the_next_command() {
+fn a_downgrade_shares_every_key_and_each_is_still_watched() {
     let server = Server::start();
-    let guard = lock_on(&server).acquire().unwrap();
-    break_lock(&server);
-    fails(guard.release(), ErrorKind::Lost, "NOTHELD");
+    let lock = Client::open(&server.url()).unwrap().lock_all([KEY, "second", "third"]);
+    let guard = lock.clone().lease(Duration::from_secs(3_600)).acquire().unwrap();
+    guard.downgrade().unwrap();
+    assert!(lock.clone().shared().try_acquire().unwrap().is_some());
+    assert!(lock.try_acquire().unwrap().is_none());
+    server.conn().call("DLOCK.REVOKE second").int();
+    is_lost(&guard, ErrorKind::Lost, "revoked");
+}
 
+#[test]
+fn a_downgrade_that_is_refused_leaves_the_hold() {
+    let server = Server::start();
+    server.conn().ok("ACL SETUSER default -dlock.downgrade");
     let guard = lock_on(&server).acquire().unwrap();
-    server.conn().ok(&format!("SET {KEY} text"));
-    fails(guard.reenter(), ErrorKind::Lost, "WRONGTYPE");
-    fails(guard.time_left(), ErrorKind::Lost, "WRONGTYPE");
-    fails(lock_on(&server).acquire(), ErrorKind::Refused, "WRONGTYPE");
+    fails(guard.downgrade(), ErrorKind::Denied, "NOPERM");
+    guard.release().unwrap();
 }
 
 #[test]

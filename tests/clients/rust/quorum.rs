@@ -105,14 +105,19 @@ fn frozen_servers_do_not_hold_up_a_majority() {
     let urls = servers.iter().map(|server| url(server.port(), "?timeout=1h"));
     let lock =
         Client::quorum(urls, Quorum::Majority).unwrap().lock(KEY).lease(Duration::from_secs(600));
-    lock.acquire().unwrap().release().unwrap();
+    let guard = lock.acquire().unwrap();
+    await_held(&servers, guard.owner());
+    guard.release().unwrap();
+    await_free(&servers);
     servers[..2].iter().for_each(Server::freeze);
     let work = thread::spawn(move || lock.acquire().unwrap().release().unwrap());
     wait_until("the lock to be taken and released", || work.is_finished());
     work.join().unwrap();
-    // They now grant what they were asked for, too late.
+    // They now read what they were asked for, too late.
     servers[..2].iter().for_each(Server::thaw);
-    wait_until("the late grants", || servers.iter().all(|server| count(server, "grants") == 2));
+    let is_told =
+        |server| calls(server, "dlock.acquire") == 2 && calls(server, "dlock.abandon") > 0;
+    wait_until("the late requests", || servers[..2].iter().all(is_told));
     await_free(&servers);
 }
 
@@ -138,6 +143,23 @@ fn a_bare_majority_grows_but_a_broken_lock_is_not_retaken() {
     await_held(&servers, guard.owner());
     servers[2..].iter().for_each(break_lock);
     is_lost(&guard, ErrorKind::Lost, "NOTHELD");
+    drop(guard);
+    await_free(&servers);
+}
+
+#[test]
+fn a_downgrade_lets_a_reader_in_and_only_a_majority_of_revocations_ends_the_hold() {
+    let servers = [Server::start(), Server::start(), Server::start()];
+    let lock = across(&servers, Quorum::Majority).lease(Duration::from_secs(600));
+    let guard = lock.acquire().unwrap();
+    await_held(&servers, guard.owner());
+    guard.downgrade().unwrap();
+    lock.shared().acquire().unwrap().release().unwrap();
+    let revoke = |server: &Server| server.conn().call(&format!("DLOCK.REVOKE {KEY}")).int();
+    revoke(&servers[0]);
+    assert!(guard.wait_for_loss(LEASE / 4).is_none());
+    revoke(&servers[1]);
+    is_lost(&guard, ErrorKind::Lost, "revoked");
     drop(guard);
     await_free(&servers);
 }

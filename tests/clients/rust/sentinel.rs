@@ -32,7 +32,6 @@ fn holders_waiters_and_watchers_ride_through_the_death_of_the_primary() {
     watch.await_text("err", &format!("watching 127.0.0.1:{}", replica.port()));
     assert!(Process::run(&url, "status").exits(0, "").contains(guard.owner()));
     let token = guard.token().unwrap();
-    guard.reenter().unwrap().release().unwrap();
     guard.release().unwrap();
     watch.await_text("out", "released");
 

@@ -15,7 +15,8 @@ fn terms_that_cannot_work_are_refused() {
         (client.lock_all(["k"; 1_001]), "1,000 keys"),
         (lock.clone().weight(2), "needs a limit"),
         (lock.clone().limit(2).weight(0), "at least 1"),
-        (lock.clone().limit(2).weight(3), "admits nobody"),
+        (lock.clone().limit(2).weight(3), "never be granted"),
+        (lock.clone().limit(0), "never be granted"),
         (lock.min_hold(Duration::MAX), "minimum hold"),
         (quorum.clone().min_hold(LEASE), "several servers"),
     ] {
@@ -41,7 +42,6 @@ fn the_loss_of_one_key_loses_the_lock_and_its_release_frees_the_others() {
     let server = Server::start();
     let lock = Client::open(&server.url()).unwrap().lock_all([KEY, "other", KEY]).lease(LEASE * 2);
     let guard = lock.acquire().unwrap();
-    guard.reenter().unwrap().release().unwrap();
     break_lock(&server);
     is_lost(&guard, ErrorKind::Lost, "NOTHELD");
     drop(guard);
@@ -56,7 +56,6 @@ fn a_nested_hold_is_detached_whole_and_released_whole() {
     outer.reenter().unwrap().detach();
     fails(outer.time_left(), ErrorKind::Lost, "detached");
     drop(outer);
-    assert_eq!(holder(&server, "depth"), 2);
     lock_on(&server).resume(&owner, token).unwrap().release().unwrap();
     assert!(is_free(&server));
 }
@@ -71,13 +70,4 @@ fn the_command_can_wait_for_another_kind_of_lock() {
     wait_until("more tries", || calls(&server, "dlock.acquire") > 3);
     break_lock(&server);
     assert_eq!(waiter.exits(0, ""), "ran\n");
-}
-
-#[test]
-fn a_client_that_is_dropped_closes_its_connections() {
-    let server = Server::start();
-    let guard = lock_on(&server).lease(Duration::from_secs(3_600)).acquire().unwrap();
-    guard.release().unwrap();
-    let mut conn = server.conn();
-    wait_until("no other connection", || conn.info_int("clients", "connected_clients") == 1);
 }

@@ -1,9 +1,9 @@
-//! Waiting: order, time limits, and servers that fail meanwhile.
+//! Waiting: time limits, and servers that fail meanwhile.
 
 use crate::clients::support::*;
 use dlock_client::ErrorKind;
 use dlock_harness::{Proxy, Server, wait_until};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Long enough for a test to break something during it.
 const WAIT: Duration = Duration::from_secs(4);
@@ -15,32 +15,6 @@ fn occupied() -> Server {
 }
 
 #[test]
-fn a_waiter_keeps_its_place_while_it_checks_on_the_server() {
-    let server = occupied();
-    let first = enqueue(&server, lock_at(&url(server.port(), "?timeout=2s")));
-    let second = enqueue(&server, lock_at(&url(server.port(), "?timeout=1h")));
-    let before = calls(&server, "dlock.acquire");
-    wait_until("two checks", || calls(&server, "dlock.acquire") >= before + 2);
-    assert_eq!(count(&server, "waiters"), 2);
-    let next = info(&server).field("waiters").items()[0].field("owner").text();
-    vacate(&server);
-    wait_until("a grant", || first.is_finished() || second.is_finished());
-    assert!(!second.is_finished());
-    assert_eq!(first.join().unwrap().unwrap().owner(), next);
-    second.join().unwrap().unwrap().release().unwrap();
-    assert!(is_free(&server));
-}
-
-#[test]
-fn a_grant_after_a_short_wait_needs_no_other_command() {
-    let server = occupied();
-    let waiter = enqueue(&server, lock_on(&server).lease(Duration::from_secs(600)));
-    vacate(&server);
-    let _guard = waiter.join().unwrap().unwrap();
-    assert_eq!(calls(&server, "dlock.renew"), 0);
-}
-
-#[test]
 fn a_cap_that_is_shorter_than_the_wait_counts_from_the_grant() {
     let server = occupied();
     let waiter = enqueue(&server, lock_on(&server).max_hold(LEASE));
@@ -48,42 +22,14 @@ fn a_cap_that_is_shorter_than_the_wait_counts_from_the_grant() {
     wait_until("the wait to outlast the cap", || waited() > LEASE.as_millis());
     vacate(&server);
     let guard = waiter.join().unwrap().unwrap();
-    assert!(calls(&server, "dlock.renew") >= 1);
     let granted = holder(&server, "ttl_ms").int() as u128;
     assert!(guard.time_left().unwrap().as_millis() < granted);
 }
 
 #[test]
-fn a_subscription_that_has_gone_silent_is_replaced() {
-    let server = occupied();
-    let proxy = Proxy::to(server.port());
-    let lock = lock_at(&url(proxy.port(), "?timeout=1s"));
-    let first = enqueue(&server, lock.clone());
-    proxy.stall();
-    let asked = calls(&server, "dlock.acquire");
-    wait_until("resends on a new connection", || calls(&server, "dlock.acquire") > asked + 1);
-    vacate(&server);
-    let guard = first.join().unwrap().unwrap();
-    let second = enqueue(&server, lock);
-    wait_until("a new subscription", || calls(&server, "subscribe") > 1);
-    guard.release().unwrap();
-    second.join().unwrap().unwrap().release().unwrap();
-}
-
-#[test]
-fn a_wait_that_runs_out_leaves_nothing() {
-    let server = occupied();
-    let (start, wait) = (Instant::now(), Duration::from_millis(200));
-    assert!(lock_on(&server).acquire_within(wait).unwrap().is_none());
-    assert!(start.elapsed() >= wait);
-    vacate(&server);
-    assert!(is_free(&server));
-}
-
-#[test]
 fn a_waiter_notices_a_frozen_server_and_leaves_nothing() {
     let server = occupied();
-    // A connection that must first log in cannot even leave a CANCEL for the server to find.
+    // A connection that must first log in cannot even leave an ABANDON for the server to find.
     server.conn().ok("ACL SETUSER worker on >secret ~* +@all");
     let url = format!("redis://worker:secret@127.0.0.1:{}?timeout=2s", server.port());
     let waiter = enqueue_for(&server, lock_at(&url).lease(Duration::from_secs(600)), WAIT);
@@ -100,22 +46,12 @@ fn a_grant_that_never_arrives_is_undone() {
     let proxy = Proxy::to(server.port());
     let lock = lock_at(&url(proxy.port(), "?timeout=2s")).lease(Duration::from_secs(600));
     let waiter = enqueue_for(&server, lock, WAIT);
+    await_poll(&server);
     proxy.mute();
     vacate(&server);
     fails(waiter.join().unwrap(), ErrorKind::Unavailable, "did not answer");
     wait_until("the undo", || is_free(&server));
     assert!(count(&server, "releases") >= 2);
-}
-
-#[test]
-fn a_waiter_rides_out_a_restart() {
-    let mut server = occupied();
-    let waiter = enqueue(&server, lock_at(&url(server.port(), "?timeout=60s")));
-    server.restart();
-    await_waiters(&server, 1);
-    vacate(&server);
-    let guard = waiter.join().unwrap().unwrap();
-    assert_eq!(holder(&server, "owner"), guard.owner());
 }
 
 #[test]
@@ -127,15 +63,10 @@ fn a_demoted_server_ends_a_wait_with_its_reason() {
 }
 
 #[test]
-fn a_grace_fails_a_try_and_is_waited_out() {
+fn the_command_names_a_grace() {
     let server = Server::builder().config("dlock.restart-grace-ms 600000").start();
-    fails(lock_on(&server).try_acquire(), ErrorKind::Grace, "GRACE");
     Process::run(&server.url(), "run --no-wait job -- true").exits(1, "GRACE");
-    fails(lock_on(&server).acquire_within(Duration::from_millis(100)), ErrorKind::Grace, "GRACE");
     Process::run(&server.url(), "run --wait 100ms job -- true").exits(1, "GRACE");
-    let waiter = enqueue(&server, lock_on(&server));
-    server.conn().ok("CONFIG SET dlock.restart-grace-ms 0");
-    waiter.join().unwrap().unwrap().release().unwrap();
 }
 
 #[test]

@@ -58,6 +58,7 @@ fn hold(setup: &Setup, first: &Request, mut guard: Guard, inbox: &Receiver<Reque
         };
         match &*request.verb {
             "left" => request.answer_left(guard.time_left()),
+            "downgrade" => request.answer(guard.downgrade().map(|()| "downgraded")),
             "release" => return request.answer(guard.release().map(|()| "released")),
             "detach" => {
                 guard.detach();

@@ -67,6 +67,7 @@ async fn hold(first: &Request, guard: AsyncGuard, inbox: &mut Inbox) {
             // It came too late.
             "cancel" => {}
             "left" => request.answer_left(guard.time_left()),
+            "downgrade" => request.answer(guard.downgrade().await.map(|()| "downgraded")),
             "release" => return request.answer(guard.release().await.map(|()| "released")),
             "detach" => {
                 guard.detach();

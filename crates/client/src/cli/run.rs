@@ -9,9 +9,10 @@ use super::keeper::Keeper;
 use super::output::{argument, report, say};
 use super::supervisor::{Supervisor, Timing};
 use crate::error::{Error, ErrorKind};
+use crate::grant::Grant;
 use crate::guard::Guard;
 use crate::lock::Lock;
-use crate::machine::Engine;
+use crate::runtime::{Sender, await_endings, block_for};
 use nix::sys::signal::Signal::{
     self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTOU, SIGUSR1, SIGUSR2,
     SIGWINCH,
@@ -22,6 +23,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
 use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -31,8 +33,6 @@ use std::time::{Duration, Instant};
 const FORWARDED: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 /// How often a wait looks for signals.
 const WAITING_TICK: Duration = Duration::from_millis(20);
-/// How long to stay after the release, if an acquire that got no reply may yet take the lock again.
-const SWEEP_TIME: Duration = Duration::from_secs(5);
 
 pub fn run(args: &Run) -> u8 {
     let status = match run_under_lock(args) {
@@ -58,7 +58,8 @@ pub fn run(args: &Run) -> u8 {
 fn run_under_lock(args: &Run) -> Result<Option<u8>, Exit> {
     let lock = describe(args)?;
     let cannot_start = |error| Exit::new(CANNOT_RUN, format!("cannot start: {error}"));
-    let (keeper, signals, mask) = prepare().map_err(cannot_start)?;
+    let (sender, signals) = mpsc::channel();
+    let (keeper, mask) = prepare(sender.clone()).map_err(cannot_start)?;
     let (outer, start) = (Holding::inherited(), Instant::now());
     let lock = outer.declare(lock);
     let Some(guard) = acquire(&lock, args, &signals)? else { return Ok(None) };
@@ -77,9 +78,9 @@ fn run_under_lock(args: &Run) -> Result<Option<u8>, Exit> {
         Exit::new(status, format!("cannot run {}: {error}", argument(&words[0])))
     })?;
     let supervisor = Supervisor { guard: &guard, keeper, signals, timing, kill_at };
-    let outcome = supervisor.see_out(&mut job);
+    let outcome = supervisor.see_out(&mut job, sender);
     let had_terminal = job.reclaim_terminal();
-    let released = release(guard);
+    let released = guard.release();
     let ending = outcome.map_err(|error| Exit::new(LOST, error))?;
     match released {
         Err(error) if matches!(error.kind(), ErrorKind::Lost | ErrorKind::Unconfirmed) => {
@@ -101,7 +102,8 @@ fn name(args: &Run) -> String {
 
 fn describe(args: &Run) -> Result<Lock, Error> {
     let client = args.servers.client(args.quorum)?;
-    let mut lock = client.lock_all(args.keys().map(|key| key.as_bytes())).lease(args.lease);
+    let lease = args.max_hold.map_or(args.lease, |cap| cap.min(args.lease));
+    let mut lock = client.lock_all(args.keys().map(|key| key.as_bytes())).lease(lease);
     if args.shared {
         lock = lock.shared();
     }
@@ -110,9 +112,6 @@ fn describe(args: &Run) -> Result<Lock, Error> {
     }
     if let Some(weight) = args.weight {
         lock = lock.weight(weight);
-        if !lock.terms.can_fit() {
-            return Err(Error::invalid("--weight is above --limit, so it can never be granted"));
-        }
     }
     if let Some(time) = args.min_hold {
         lock = lock.min_hold(time);
@@ -124,34 +123,25 @@ fn describe(args: &Run) -> Result<Lock, Error> {
 }
 
 /// Turns signals into messages and starts the keeper. Also returns the signal mask as it was.
-fn prepare() -> io::Result<(Keeper, Receiver<Signal>, SigSet)> {
+fn prepare(sender: mpsc::Sender<Signal>) -> io::Result<(Keeper, SigSet)> {
     ffi::keep_exit_statuses()?;
     let wanted = FORWARDED.into_iter().filter(|&signal| !ffi::is_ignored(signal));
     let awaited: SigSet = wanted.chain([SIGCHLD, SIGWINCH]).collect();
     // A stopped dlock would renew nothing.
     let mask = (awaited | SIGTSTP | SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let keeper = Keeper::start()?;
-    let (sender, signals) = mpsc::channel();
     thread::Builder::new()
         .spawn(move || while awaited.wait().is_ok_and(|signal| sender.send(signal).is_ok()) {})?;
-    Ok((keeper, signals, mask))
+    Ok((keeper, mask))
 }
 
 fn acquire(lock: &Lock, args: &Run, signals: &Receiver<Signal>) -> Result<Option<Guard>, Exit> {
-    let wait = args.patience();
-    let ticket = lock.handle.start(|engine, now| engine.acquire(now, lock.terms.clone(), wait))?;
-    let outcome = loop {
-        let outcome = ticket.wait_for(WAITING_TICK, |engine, _, id| engine.take_outcome(id))?;
-        if let Some(signal) = signals.try_iter().find(|signal| FORWARDED.contains(signal)) {
-            let _ = ticket.run(Engine::end);
-            return Err(Exit::quiet(die_of(signal as i32, false)));
-        }
-        if let Some(outcome) = outcome {
-            break outcome;
-        }
+    let outcome = match await_grant(lock, args.patience(), signals) {
+        Ok(outcome) => outcome,
+        Err(signal) => return Err(Exit::quiet(die_of(signal as i32, false))),
     };
     let cause = match outcome {
-        Ok(grant) => return Ok(grant.map(|grant| Guard::new(ticket, grant))),
+        Ok(grant) => return Ok(grant.map(Guard::new)),
         Err(error) if error.kind() == ErrorKind::Deadlock => {
             let cause = "cannot be granted while the dlock run around this one holds its lock";
             format!("{} {cause}: {error}", name(args))
@@ -163,19 +153,27 @@ fn acquire(lock: &Lock, args: &Run, signals: &Receiver<Signal>) -> Result<Option
     Err(Exit::new(NOT_ACQUIRED, format!("not acquired: {cause}")))
 }
 
+/// A signal ends the wait, and gives back a grant that has crossed with it.
+fn await_grant(
+    lock: &Lock,
+    wait: Duration,
+    signals: &Receiver<Signal>,
+) -> Result<Result<Option<Grant>, Error>, Signal> {
+    let mut acquisition = pin!(Grant::acquire(lock, wait, Sender::Background));
+    loop {
+        let outcome = block_for(WAITING_TICK, acquisition.as_mut());
+        if let Some(signal) = signals.try_iter().find(|signal| FORWARDED.contains(signal)) {
+            return Err(signal);
+        }
+        if let Some(outcome) = outcome {
+            return Ok(outcome);
+        }
+    }
+}
+
 /// Scripts take status 1 to mean that a later run may succeed, so a wrong setting must not get it.
 fn is_about_the_lock(error: &Error) -> bool {
     matches!(error.code(), Some("GRACE" | "WRONGTYPE" | "OOM" | "QUEUEFULL"))
-}
-
-fn release(guard: Guard) -> Result<(), Error> {
-    let (ticket, has_one_server) = (guard.ticket.clone(), guard.token().is_some());
-    guard.release()?;
-    // Among several servers one may well be down, and a late vote there blocks nobody by itself.
-    if has_one_server {
-        ticket.wait_for(SWEEP_TIME, |engine, _, id| (!engine.has_session(id)).then_some(()))?;
-    }
-    Ok(())
 }
 
 fn command(words: &[OsString], guard: &Guard) -> Command {
@@ -194,6 +192,8 @@ fn command(words: &[OsString], guard: &Guard) -> Command {
 /// only that makes a shell give up its loop or script.
 fn die_of(signal: i32, had_terminal: bool) -> u8 {
     if signal == SIGINT as i32 && io::stdin().is_terminal() {
+        // A death by a signal runs no exit handler.
+        await_endings();
         if had_terminal {
             // Our own group would have had this Ctrl-C too, had we not lent the terminal.
             let _ = killpg(getpgrp(), SIGINT);

@@ -6,8 +6,11 @@ use super::output::say;
 use crate::error::Error;
 use crate::guard::Guard;
 use nix::sys::signal::Signal::{self, SIGCHLD, SIGKILL, SIGTERM};
+use std::pin::pin;
 use std::process::ExitStatus;
-use std::sync::mpsc::Receiver;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -35,8 +38,12 @@ impl Timing {
 
     /// When the group must be killed, unless the lease is renewed first.
     pub fn kill_at(self, guard: &Guard) -> Result<Instant, Error> {
-        let kill_at = guard.ticket.valid_until()? - self.margin;
-        if Instant::now() + self.notice < kill_at { Ok(kill_at) } else { Err(prognosis(guard)) }
+        let kill_at = guard.grant().valid_until()? - self.margin;
+        if Instant::now() + self.notice < kill_at {
+            Ok(kill_at)
+        } else {
+            Err(guard.grant().prognosis())
+        }
     }
 }
 
@@ -51,15 +58,21 @@ pub struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     /// Returns when the whole group is gone. An error is the reason why it had to be stopped.
-    pub fn see_out(mut self, job: &mut Job) -> Result<ExitStatus, Error> {
+    /// `sender` leads to [`Self::signals`].
+    pub fn see_out(mut self, job: &mut Job, sender: Sender<Signal>) -> Result<ExitStatus, Error> {
+        let (mut loss, waker) =
+            (pin!(self.guard.grant().lost()), Waker::from(Arc::new(Nudge(sender))));
         let outcome = loop {
             job.tend();
             // After reaping, since it may be the keeper that has ended the command.
             if Instant::now() >= self.kill_at {
-                break Err(prognosis(self.guard));
+                break Err(self.guard.grant().prognosis());
             }
             if let Some(ending) = job.ending {
                 break Ok(ending);
+            }
+            if let Poll::Ready(error) = loss.as_mut().poll(&mut Context::from_waker(&waker)) {
+                break Err(error);
             }
             if let Err(error) = self.follow_lease() {
                 break Err(error);
@@ -121,7 +134,11 @@ impl Supervisor<'_> {
     }
 }
 
-/// Why the hold will end when its time is up, if nothing changes.
-fn prognosis(guard: &Guard) -> Error {
-    guard.ticket.with(|engine, _, id| engine.prognosis(id)).unwrap_or_else(|error| error)
+/// Ends the supervisor's sleep, with a signal that it does not pass on.
+struct Nudge(Sender<Signal>);
+
+impl Wake for Nudge {
+    fn wake(self: Arc<Self>) {
+        let _ = self.0.send(SIGCHLD);
+    }
 }

@@ -1,232 +1,254 @@
-//! All the sessions of one client, and their one timer queue.
+//! All the acquisitions and sessions of one client, and their timers.
 
+use super::acquisition::Acquisition;
+use super::asking::TimeLimit;
+use super::claim::Claim;
 use super::context::{Context, Id, Request, Transmit};
-use super::peer::{Peer, Subscribe};
-use super::session::{Outcome, Session};
-use super::terms::Terms;
-use crate::error::{Error, ErrorKind, Result};
+use super::reply;
+use super::session::Session;
+use crate::error::{Error, Result};
 use redis::Value;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// After any call that takes `now`, a driver must drain the `poll_` methods.
 pub(crate) struct Engine {
     cx: Context,
-    sessions: HashMap<Id, Box<Session>>,
+    acquisitions: BTreeMap<Id, Box<Acquisition>>,
+    /// The acquisition that listens for each request.
+    listeners: BTreeMap<Id, Id>,
+    sessions: BTreeMap<u64, Session>,
     timers: BTreeSet<(Instant, Id)>,
-    /// Sessions that have an outcome, have lost their hold or are gone.
     events: Vec<Id>,
+    /// How many acquisitions are about to end, which is worth delaying an exit for.
+    pub endings: usize,
+}
+
+/// Where the engine has an acquisition on record.
+#[derive(Clone, Copy, Default)]
+struct Entries {
+    numbers: [Option<Id>; 2],
+    session: Option<u64>,
+    timer: Option<Instant>,
+    is_about_to_end: bool,
+}
+
+impl Entries {
+    fn of(acquisition: &Acquisition) -> Self {
+        let (link, is_about_to_end) = (&acquisition.link, acquisition.is_about_to_end());
+        let numbers = [link.attempt.map(|attempt| attempt.number), link.followed];
+        Self { numbers, session: link.session, timer: acquisition.timer, is_about_to_end }
+    }
 }
 
 impl Engine {
-    /// `origin` is `HOST:PID`, and `uuid` is random.
-    pub fn new(now: Instant, peers: Vec<Peer>, needed: usize, origin: &str, uuid: u128) -> Self {
-        let cx = Context::new(now, peers, needed, origin, uuid);
-        Self { cx, sessions: HashMap::new(), timers: BTreeSet::new(), events: Vec::new() }
+    pub fn new(now: Instant, timeout: Duration, foreign_is_busy: bool, random: u128) -> Self {
+        let cx = Context {
+            now,
+            timeout,
+            foreign_is_busy,
+            session_name: format!("{random:032x}"),
+            transmits: Vec::new(),
+            rng: fastrand::Rng::with_seed(random as u64),
+            last_id: 0,
+            wake: None,
+            has_news: false,
+        };
+        let (acquisitions, listeners, sessions, timers, events) = Default::default();
+        Self { cx, acquisitions, listeners, sessions, timers, events, endings: 0 }
     }
 
-    /// Starts to take a lock. A `wait` of zero is a single try.
-    pub fn acquire(&mut self, now: Instant, terms: Arc<Terms>, wait: Duration) -> Result<Id> {
-        terms.validate(self.cx.needed, self.cx.peers.len())?;
-        Ok(self.start(now, |cx| Session::acquire(cx, terms, wait)))
-    }
-
-    /// Starts to take over a hold that exists.
-    pub fn resume(
+    /// Starts to take a lock, or to take over the hold that has the token `resumed`.
+    pub fn start(
         &mut self,
         now: Instant,
-        terms: Arc<Terms>,
-        owner: &str,
-        token: u64,
-    ) -> Result<Id> {
-        terms.validate(self.cx.needed, self.cx.peers.len())?;
-        if self.cx.peers.len() > 1 {
-            return Err(Error::invalid("a lock over several servers cannot be resumed"));
+        claim: Arc<Claim>,
+        limit: TimeLimit,
+        resumed: Option<u64>,
+    ) -> Id {
+        let id = self.cx.new_id();
+        self.acquisitions.insert(id, Box::new(Acquisition::new(claim, limit, resumed)));
+        self.update(now, id, |_, _| {});
+        id
+    }
+
+    /// The acquisition as it stands at `now`, unless it has been detached.
+    pub fn look(&mut self, now: Instant, id: Id) -> Option<&Acquisition> {
+        if self.acquisitions.get(&id)?.timer.is_some_and(|timer| timer <= now) {
+            self.update(now, id, |_, _| {});
         }
-        Ok(self.start(now, |cx| Session::resume(cx, terms, owner.into(), token)))
+        self.acquisitions.get(&id).map(|acquisition| &**acquisition)
     }
 
-    /// Starts to take a hold's depth one step, to a depth above 0.
-    pub fn nest(&mut self, now: Instant, id: Id, from: u32, to: u32) {
-        self.update(now, id, |session, cx| session.nest(cx, from, to));
+    /// Has a claim that was not granted go on asking, with a new limit.
+    pub fn ask_until(&mut self, now: Instant, id: Id, limit: TimeLimit) {
+        self.update(now, id, |acquisition, _| acquisition.ask_until(limit));
     }
 
-    /// Starts to release a hold, or to give up an acquisition.
-    pub fn end(&mut self, now: Instant, id: Id) {
-        self.update(now, id, Session::end);
+    pub fn remind(&mut self, now: Instant, id: Id, moment: Instant) {
+        self.update(now, id, |acquisition, _| acquisition.reminder = Some(moment));
     }
 
-    /// The same, with nobody to collect the outcome.
-    #[cfg(feature = "tokio")]
-    pub fn abandon(&mut self, now: Instant, id: Id) {
-        self.update(now, id, |session, cx| {
-            session.is_abandoned = true;
-            session.end(cx);
+    /// Starts to make a hold shared. A claim that is not held gives up, as it asks for more.
+    pub fn downgrade(&mut self, now: Instant, id: Id) {
+        self.update(now, id, |acquisition, cx| match acquisition.hold() {
+            Some((hold, _)) => hold.start_downgrade(cx),
+            None => acquisition.leave(cx),
         });
     }
 
-    /// Forgets a session, and leaves what it has on the servers.
-    pub fn detach(&mut self, id: Id) {
-        if let Some(session) = self.sessions.remove(&id) {
-            session.timer.inspect(|&timer| _ = self.timers.remove(&(timer, id)));
+    /// Stops renewing a hold, or asking for one.
+    pub fn lose(&mut self, now: Instant, id: Id, cause: Error) {
+        self.update(now, id, |acquisition, cx| match acquisition.hold() {
+            Some((hold, link)) => hold.lose(cx, link, cause),
+            None => acquisition.leave(cx),
+        });
+    }
+
+    /// Starts to release a hold, or to give up asking.
+    pub fn leave(&mut self, now: Instant, id: Id) {
+        self.update(now, id, Acquisition::leave);
+    }
+
+    /// The same, with nobody to hear how it goes.
+    pub fn forget(&mut self, now: Instant, id: Id) {
+        self.update(now, id, |acquisition, cx| {
+            acquisition.is_forgotten = true;
+            acquisition.leave(cx);
+        });
+    }
+
+    /// Drops an acquisition, and leaves what it has on the server.
+    pub fn detach(&mut self, _now: Instant, id: Id) {
+        if let Some(acquisition) = self.acquisitions.remove(&id) {
+            self.record(id, Entries::of(&acquisition), Entries::default());
             self.events.push(id);
         }
     }
 
-    /// How the call that was last started on this session ended, if it has.
-    pub fn take_outcome(&mut self, id: Id) -> Option<Outcome> {
-        let Some(session) = self.sessions.get_mut(&id) else { return Some(Err(detached())) };
-        let outcome = session.outcome.take()?;
-        if session.is_finished() {
-            self.detach(id);
-        }
-        Some(outcome)
-    }
-
-    /// Until when a hold can be relied on.
-    pub fn valid_until(&mut self, now: Instant, id: Id) -> Result<Instant> {
-        let hold = self.sessions.get_mut(&id).and_then(|session| session.hold());
-        hold.ok_or_else(detached)?.valid_until(now)
-    }
-
-    /// Why a hold will end at [`Self::valid_until`], if nothing changes.
-    #[cfg(feature = "cli")]
-    pub fn prognosis(&mut self, id: Id) -> Error {
-        let hold = self.sessions.get_mut(&id).and_then(|session| session.hold());
-        hold.map_or_else(detached, |hold| hold.cause_of_loss())
-    }
-
-    #[cfg(feature = "cli")]
-    pub fn has_session(&self, id: Id) -> bool {
-        self.sessions.contains_key(&id)
-    }
-
-    /// `epoch` counts the changes of primary that the driver has seen on that peer.
-    pub fn handle_reply(
-        &mut self,
-        now: Instant,
-        request: Request,
-        reply: Result<Value>,
-        epoch: u64,
-    ) {
-        self.cx.peers[request.server].observe(epoch, reply.as_ref().err());
-        self.update(now, request.session, |session, _| {
-            if let Some(link) = session.link(request.link) {
-                link.deliver(now, request, reply);
+    pub fn handle_reply(&mut self, now: Instant, request: Request, reply: Result<Value>) {
+        self.cx.now = now;
+        match request {
+            Request::Numbered(number) => {
+                let Some(&id) = self.listeners.get(&number) else { return };
+                self.update(now, id, |acquisition, cx| acquisition.take_reply(cx, number, reply));
             }
-        });
-        self.resend_if_disturbed(now);
+            Request::Poll(session) => {
+                let delivered = reply.and_then(|reply| self.deliver(now, session, &reply));
+                delivered.unwrap_or_else(|error| self.handle_failed_poll(now, session, &error));
+            }
+        }
+        self.poll_sessions(now);
     }
 
     pub fn handle_timeout(&mut self, now: Instant) {
         while let Some(&(_, id)) = self.timers.first().filter(|(timer, _)| *timer <= now) {
             self.update(now, id, |_, _| {});
         }
-        self.resend_if_disturbed(now);
+        self.poll_sessions(now);
     }
 
-    /// Takes `<token> <outcome> <owner> <key>` from the channel.
-    pub fn handle_message(&mut self, now: Instant, from: Subscribe, message: &[u8]) {
-        let peer = &mut self.cx.peers[from.server];
-        if peer.serial == from.serial {
-            peer.message_due = None;
-        }
-        let mut words = message.split(|&byte| byte == b' ').map(|word| str::from_utf8(word).ok());
-        let mut word = || words.next().flatten().unwrap_or_default();
-        let (token, outcome, owner) = (word(), word(), word());
-        let token = token.parse().ok().filter(|_| outcome == "granted");
-        if let Some(id) = self.cx.id_of(owner) {
-            self.update(now, id, |session, _| session.notify(token));
-        }
+    pub fn poll_transmits(&mut self) -> Vec<Transmit> {
+        std::mem::take(&mut self.cx.transmits)
     }
 
-    /// Takes the epoch of a subscription that has been confirmed, or the error that ended it.
-    pub fn handle_subscription(&mut self, now: Instant, order: Subscribe, state: Result<u64>) {
-        let peer = &mut self.cx.peers[order.server];
-        match state {
-            _ if peer.serial != order.serial => {}
-            Ok(epoch) => peer.open(epoch),
-            Err(error) if error.is_transient() => peer.close(),
-            Err(_) => peer.forbid(now),
-        }
-        self.resend_if_disturbed(now);
-    }
-
-    /// False once a subscription has been given up.
-    pub fn wants(&self, order: Subscribe) -> bool {
-        self.cx.peers[order.server].serial == order.serial
-    }
-
-    pub fn channel(&self) -> &str {
-        &self.cx.channel
-    }
-
-    /// Whether a command of this session is waiting to be sent.
-    pub fn has_transmit(&self, id: Id) -> bool {
-        self.cx.transmits.iter().any(|it| it.request.session == id)
-    }
-
-    pub fn poll_transmit(&mut self) -> Option<Transmit> {
-        self.cx.transmits.pop_front()
-    }
-
-    pub fn poll_subscribe(&mut self) -> Option<Subscribe> {
-        let mut peers = self.cx.peers.iter_mut().enumerate();
-        let (server, peer) = peers.find(|(_, peer)| peer.must_subscribe)?;
-        peer.must_subscribe = false;
-        Some(Subscribe { server, serial: peer.serial })
-    }
-
-    /// A session whose callers should look at it again.
+    /// An acquisition whose callers should look at it again.
     pub fn poll_event(&mut self) -> Option<Id> {
         self.events.pop()
     }
 
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Instant> {
-        self.timers.first().map(|&(timer, _)| timer)
+        let polls = self.sessions.values().filter_map(|session| session.next_poll);
+        polls.chain(self.timers.first().map(|&(timer, _)| timer)).min()
     }
 
-    fn start(&mut self, now: Instant, create: impl FnOnce(&mut Context) -> Session) -> Id {
-        let id = self.cx.new_id();
-        (self.cx.now, self.cx.session) = (now, id);
-        self.sessions.insert(id, Box::new(create(&mut self.cx)));
-        self.update(now, id, |_, _| {});
-        self.resend_if_disturbed(now);
-        id
+    fn deliver(&mut self, now: Instant, session: u64, reply: &Value) -> Result<()> {
+        let (cursor, outcomes) = reply::news(reply)?;
+        for outcome in outcomes {
+            if let (number, Some(result)) = reply::outcome(outcome)?
+                && let Some(&id) = self.listeners.get(&number)
+            {
+                self.update(now, id, |it, cx| it.take_outcome(cx, session, number, result));
+            }
+        }
+        self.sessions.entry(session).and_modify(|session| session.acknowledge(now, cursor));
+        Ok(())
     }
 
-    /// Every change to a session goes through here, so its timer and its callers never miss one.
-    fn update(&mut self, now: Instant, id: Id, change: impl FnOnce(&mut Session, &mut Context)) {
-        let Some(session) = self.sessions.get_mut(&id) else { return };
-        (self.cx.now, self.cx.session, self.cx.wake) = (now, id, None);
-        change(session, &mut self.cx);
-        session.advance(&mut self.cx);
-        if session.is_finished() {
-            return self.detach(id);
-        }
-        if session.timer != self.cx.wake {
-            let old = std::mem::replace(&mut session.timer, self.cx.wake);
-            old.inspect(|&timer| _ = self.timers.remove(&(timer, id)));
-            self.timers.extend(session.timer.map(|timer| (timer, id)));
-        }
-        if session.outcome.is_some() || session.hold().is_some_and(|hold| hold.is_lost()) {
-            self.events.push(id);
-        }
-    }
-
-    /// In the order in which they came, which is the order that they will have in a new queue.
-    fn resend_if_disturbed(&mut self, now: Instant) {
-        // Only a client with one peer has waiters.
-        while std::mem::take(&mut self.cx.peers[0].is_disturbed) {
-            for id in std::mem::take(&mut self.cx.peers[0].parked) {
-                self.update(now, id, |session, _| session.notify(None));
+    fn handle_failed_poll(&mut self, now: Instant, session: u64, error: &Error) {
+        // A server that has become a replica has ended its sessions.
+        if error.is_transient() && !matches!(error.code(), Some("NOSESSION" | "READONLY")) {
+            self.sessions.entry(session).and_modify(|session| session.back_off(&mut self.cx));
+        } else if let Some(session) = self.sessions.remove(&session) {
+            for id in session.members {
+                self.update(now, id, |acquisition, cx| acquisition.lose_session(cx, error));
             }
         }
     }
-}
 
-fn detached() -> Error {
-    Error::new(ErrorKind::Lost, "the hold has been detached")
+    /// Sends the polls that are due, and drops the sessions that nobody listens to.
+    fn poll_sessions(&mut self, now: Instant) {
+        self.cx.now = now;
+        self.sessions.retain(|&id, session| {
+            if session.next_poll.is_some_and(|moment| moment <= now) {
+                let Some(member) = session.members.first() else { return false };
+                session.poll(&mut self.cx, id, &self.acquisitions[member].link.claim.terms.keys[0]);
+            }
+            true
+        });
+    }
+
+    /// Every change to an acquisition goes through here, so its records and callers never miss one.
+    fn update(
+        &mut self,
+        now: Instant,
+        id: Id,
+        change: impl FnOnce(&mut Acquisition, &mut Context),
+    ) {
+        let Some(acquisition) = self.acquisitions.get_mut(&id) else { return };
+        let (cx, before) = (&mut self.cx, Entries::of(acquisition));
+        (cx.now, cx.wake, cx.has_news) = (now, None, false);
+        if let Some((hold, link)) = acquisition.hold() {
+            hold.note_lapse(cx, link);
+        }
+        change(acquisition, cx);
+        acquisition.advance(cx);
+        acquisition.timer = cx.wake;
+        let is_pending = acquisition.link.attempt.is_some_and(|attempt| attempt.is_pending);
+        let mut after = Entries::of(acquisition);
+        if acquisition.is_over() {
+            self.acquisitions.remove(&id);
+            after = Entries::default();
+        } else if cx.has_news {
+            self.events.push(id);
+        }
+        self.record(id, before, after);
+        if let Some(session) = after.session.filter(|_| is_pending) {
+            self.sessions.entry(session).and_modify(|session| session.hurry(now));
+        }
+    }
+
+    fn record(&mut self, id: Id, before: Entries, after: Entries) {
+        if before.numbers != after.numbers {
+            before.numbers.iter().flatten().for_each(|number| _ = self.listeners.remove(number));
+            self.listeners.extend(after.numbers.iter().flatten().map(|&number| (number, id)));
+        }
+        if before.timer != after.timer {
+            before.timer.inspect(|&timer| _ = self.timers.remove(&(timer, id)));
+            self.timers.extend(after.timer.map(|timer| (timer, id)));
+        }
+        if before.session != after.session {
+            if let Some(session) = before.session.and_then(|it| self.sessions.get_mut(&it)) {
+                session.members.remove(&id);
+            }
+            if let Some(session) = after.session {
+                let new = || Session::new(self.cx.now, session);
+                self.sessions.entry(session).or_insert_with(new).members.insert(id);
+            }
+        }
+        self.endings += usize::from(after.is_about_to_end);
+        self.endings -= usize::from(before.is_about_to_end);
+    }
 }

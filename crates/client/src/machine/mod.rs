@@ -1,40 +1,41 @@
-//! Every decision about a lock, with no I/O and no clock. docs/writing-a-client.md has the rules.
+//! Every decision about the locks of one server, Sentinel service or Cluster, with no I/O and no
+//! clock. docs/writing-a-client.md has the rules.
 //!
 //! A driver tells the [`Engine`] what has happened and what time it is. It then asks what to send,
 //! whom to wake and when to call again.
 //!
 //! | word | meaning |
 //! | --- | --- |
-//! | session | one acquisition, from its first command until nothing of it can be left on a server |
-//! | claim | a session's terms and owner, which make its commands |
-//! | peer | what is known of one server, Sentinel service or Cluster |
-//! | link | a claim's commands to one peer, one at a time |
-//! | vote | a hold's standing on one peer |
-//! | teardown | the removal of a claim from one peer |
+//! | claim | terms and an owner, which make the commands |
+//! | acquisition | a claim's life: it is asked for, held and left |
+//! | link | an acquisition's commands, one at a time |
+//! | session | what one node has to tell this client, and the poll that fetches it |
 //!
-//! Each piece has an `advance` method, which reads its reply, sends what is due and asks to be woken.
-//! To call it too often does no harm.
+//! Each stage has `hear`, which takes an answer, and `advance`, which sends what is due and asks to
+//! be woken. To call `advance` too often does no harm.
 
+mod acquisition;
+mod asking;
 mod backoff;
 mod claim;
 mod context;
-mod election;
 mod engine;
 mod hold;
+mod leaving;
 mod link;
-mod nesting;
-mod peer;
-mod release;
+mod reply;
 mod session;
-mod teardown;
 mod terms;
-mod time_limit;
-mod waiter;
 
-#[cfg(feature = "cli")]
+#[cfg(test)]
+#[path = "../../tests/machine/mod.rs"]
+mod tests;
+
+pub(crate) use acquisition::{Acquisition, Standing};
+pub(crate) use asking::TimeLimit;
 pub(crate) use backoff::Backoff;
+pub(crate) use claim::Claim;
 pub(crate) use context::{Id, Request, Transmit};
 pub(crate) use engine::Engine;
-pub(crate) use peer::{Peer, Subscribe};
-pub(crate) use session::{Grant, Outcome};
-pub(crate) use terms::Terms;
+pub(crate) use hold::{Lease, less_drift};
+pub(crate) use terms::{Terms, YEAR};

@@ -5,16 +5,16 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
-const YEAR: Duration = Duration::from_secs(365 * 24 * 3_600);
+pub(crate) const YEAR: Duration = Duration::from_secs(365 * 24 * 3_600);
 /// A shorter lease could not be renewed in time, even on loopback.
 const LEASES: RangeInclusive<Duration> = Duration::from_millis(10)..=YEAR;
 /// The server's limit for keys, and for the tokens of `HOLDING`.
 const MAX_ITEMS: usize = 1_000;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Terms {
     pub keys: Vec<Vec<u8>>,
-    pub asked_lease: Duration,
+    pub asked_lease: Option<Duration>,
     pub min_hold: Duration,
     pub max_hold: Option<Duration>,
     pub shared: bool,
@@ -25,39 +25,19 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    pub fn new(keys: Vec<Vec<u8>>) -> Self {
-        Self {
-            keys,
-            asked_lease: DEFAULT_LEASE,
-            min_hold: Duration::ZERO,
-            max_hold: None,
-            shared: false,
-            limit: None,
-            weight: None,
-            holding: Vec::new(),
-        }
-    }
-
+    /// The default gives way to the cap.
     pub fn lease(&self) -> Duration {
-        self.max_hold.map_or(self.asked_lease, |cap| cap.min(self.asked_lease))
-    }
-
-    /// Leaves time for a second renewal, should one get no answer.
-    pub fn renewal_period(&self) -> Duration {
-        self.lease() / 3
-    }
-
-    /// False if even a free lock has no room for this request.
-    pub fn can_fit(&self) -> bool {
-        self.limit.is_none_or(|limit| self.weight.unwrap_or(1) <= limit)
+        self.asked_lease.unwrap_or(DEFAULT_LEASE.min(self.max_hold.unwrap_or(YEAR)))
     }
 
     /// Checks the terms for a lock that `needed` of `servers` must grant.
     pub fn validate(&self, needed: usize, servers: usize) -> Result<()> {
-        let cause = if !LEASES.contains(&self.asked_lease) {
-            "the lease must be from 10 ms to 365 days"
-        } else if self.max_hold.is_some_and(|cap| !LEASES.contains(&cap)) {
+        let cause = if self.max_hold.is_some_and(|cap| !LEASES.contains(&cap)) {
             "the maximum hold must be from 10 ms to 365 days"
+        } else if !LEASES.contains(&self.lease()) {
+            "the lease must be from 10 ms to 365 days"
+        } else if self.max_hold.is_some_and(|cap| cap < self.lease()) {
+            "the lease is longer than the maximum hold"
         } else if self.min_hold > YEAR {
             "the minimum hold must be at most 365 days"
         } else if !(1..=MAX_ITEMS).contains(&self.keys.len()) {
@@ -66,6 +46,8 @@ impl Terms {
             "a lock can be inside at most 1,000 holds"
         } else if self.weight.is_some_and(|weight| weight == 0 || self.limit.is_none()) {
             "a weight must be at least 1, and needs a limit"
+        } else if self.limit.is_some_and(|limit| limit < self.weight.unwrap_or(1)) {
+            "the weight is above the limit, so the lock can never be granted"
         } else if self.limit > Some(1) && needed < servers {
             // Three servers with two permits each would give three holders a majority.
             "a majority cannot enforce a limit: ask all servers"

@@ -4,7 +4,7 @@ use super::topology::Topology;
 use crate::error::{Error, Result};
 use crate::settings::{Address, Settings};
 use redis::cluster_routing::Slot;
-use redis::{Connection, RedisError, Value};
+use redis::{RedisError, Value};
 use std::time::Instant;
 
 const MAX_REDIRECTS: usize = 4;
@@ -35,17 +35,6 @@ impl Deployment {
         let mut reply = Ok(Value::Nil);
         self.send_batch(&[command], deadline, |_, result| reply = result);
         reply
-    }
-
-    /// A connection to the primary, or in a cluster to any node, since a message reaches them all.
-    /// With it comes the epoch in which that server was chosen.
-    pub fn connect(&self, deadline: Instant) -> Result<(Address, Connection, u64)> {
-        let address = self.topology.entrance(deadline)?;
-        let epoch = self.topology.epoch();
-        match self.topology.pool.connect(&address, deadline) {
-            Ok(connection) => Ok((address, connection, epoch)),
-            Err(error) => Err(self.topology.failed(&address, error)),
-        }
     }
 
     /// Pipelines commands that are thought to belong on one node, and passes on each one's result

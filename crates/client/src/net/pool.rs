@@ -5,28 +5,17 @@ use crate::error::{Error, Result};
 use crate::settings::Address;
 use crate::threads::locked;
 use redis::{Cmd, Connection, ConnectionAddr, ConnectionInfo, FromRedisValue, RedisResult, Value};
-use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// How far a socket's time limit may be from the deadline. To set it costs a system call.
 const TOLERANCE: Duration = Duration::from_millis(50);
-/// A place in a queue ends with the connection that took it. So one that is no longer trusted stays
-/// open for this long, while its waiters take their places over on another.
-const RETIREMENT: Duration = Duration::from_secs(3);
-const MAX_RETIRED: usize = 8;
 
 /// Lends each exchange a connection of its own. It closes none that works, so its callers must
 /// limit how many exchanges run at once.
 pub(crate) struct Pool {
     login: ConnectionInfo,
-    stock: Mutex<Stock>,
-}
-
-#[derive(Default)]
-struct Stock {
-    idle: Vec<Pooled>,
-    retired: VecDeque<(Instant, Connection)>,
+    idle: Mutex<Vec<Pooled>>,
 }
 
 struct Pooled {
@@ -37,7 +26,7 @@ struct Pooled {
 
 impl Pool {
     pub fn new(login: ConnectionInfo) -> Self {
-        Self { login, stock: Mutex::default() }
+        Self { login, idle: Mutex::default() }
     }
 
     pub fn uses_tls(&self) -> bool {
@@ -85,32 +74,23 @@ impl Pool {
             Ok(())
         };
         let result = talk().map_err(|error| Error::from_redis(address, &error));
-        let mut stock = locked(&self.stock);
-        stock.idle.push(pooled);
+        let mut idle = locked(&self.idle);
+        idle.push(pooled);
         // What spoiled this connection has probably spoiled the others.
         if is_spoiled || result.is_err() {
-            stock.retire(address);
+            idle.retain(|pooled| pooled.address != *address);
         }
         result
     }
 
     fn borrow(&self, address: &Address, deadline: Instant) -> Result<Pooled> {
-        let mut stock = locked(&self.stock);
-        stock.retired.retain(|(since, _)| since.elapsed() < RETIREMENT);
-        if let Some(index) = stock.idle.iter().rposition(|idle| idle.address == *address) {
-            return Ok(stock.idle.remove(index));
+        let mut idle = locked(&self.idle);
+        if let Some(index) = idle.iter().rposition(|pooled| pooled.address == *address) {
+            return Ok(idle.remove(index));
         }
-        drop(stock);
+        drop(idle);
         let connection = self.connect(address, deadline)?;
         Ok(Pooled { address: address.clone(), connection, read_timeout: Duration::MAX })
-    }
-}
-
-impl Stock {
-    fn retire(&mut self, address: &Address) {
-        let spoiled = self.idle.extract_if(.., |idle| idle.address == *address);
-        self.retired.extend(spoiled.map(|idle| (Instant::now(), idle.connection)));
-        self.retired.drain(..self.retired.len().saturating_sub(MAX_RETIRED));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::fields::{Fields, field};
 use super::pool::Pool;
 use super::shards::{self, Node};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::settings::{Address, Settings};
 use crate::text::inert;
 use crate::threads::locked;
@@ -38,14 +38,6 @@ struct View {
     asked: Option<Instant>,
     /// What redirections have taught.
     slots: HashMap<Slot, Address>,
-    epoch: u64,
-}
-
-impl View {
-    fn set_primary(&mut self, address: &Address) {
-        let former = self.primary.replace(address.clone());
-        self.epoch += u64::from(former.is_some_and(|former| former != *address));
-    }
 }
 
 impl Topology {
@@ -57,11 +49,6 @@ impl Topology {
             sentinel: sentinel.map(|found| (found.service.clone(), Pool::new(found.login.clone()))),
             view: Mutex::new(View { seeds: settings.seeds.clone().into(), ..View::default() }),
         }
-    }
-
-    /// Grows whenever the primary may have changed.
-    pub fn epoch(&self) -> u64 {
-        locked(&self.view).epoch
     }
 
     /// The node that is known to serve a slot.
@@ -107,7 +94,7 @@ impl Topology {
         let (_role, host, port, link, _offset): (String, String, u16, String, i64) =
             self.pool.query(demoted, &cmd("ROLE"), deadline).ok()?;
         let successor = (link == "connected").then_some(Address { host: host.into(), port })?;
-        locked(&self.view).set_primary(&successor);
+        locked(&self.view).primary = Some(successor.clone());
         Some(successor)
     }
 
@@ -136,7 +123,6 @@ impl Topology {
         // Nodes come and go. Elsewhere a new survey would only hold up the resend.
         view.surveyed &= !view.is_cluster;
         view.slots.retain(|_, owner| owner != address);
-        view.epoch += u64::from(error.code() == Some("READONLY"));
         let is_primary = view.primary.as_ref() == Some(address);
         if is_primary {
             view.asked = None;
@@ -209,7 +195,7 @@ impl Topology {
                 pool.query::<Option<(String, u16)>>(sentinel, &question, Instant::now() + share);
             let unknown = || {
                 let message = format!("{sentinel} knows no service named {}", inert(service));
-                Error::new(ErrorKind::Unavailable, message)
+                Error::unavailable(message)
             };
             let answer = answer.and_then(|found| found.ok_or_else(unknown));
             let (host, port) = answer.map_err(|error| self.failed(sentinel, error))?;
@@ -222,7 +208,7 @@ impl Topology {
         // Losing the Sentinels is no reason to lose the locks.
         let address = answer.or_else(|error: Error| known.ok_or(error))?;
         let mut view = locked(&self.view);
-        view.set_primary(&address);
+        view.primary = Some(address.clone());
         (view.asked, view.has_answered) = (Some(Instant::now()), true);
         Ok(address)
     }

@@ -1,10 +1,11 @@
-//! The program's references to a reactor, which keep a child of `fork` away from its parent's.
+//! The program's references to its reactors, which keep a child of `fork` away from its parent's.
 
 use super::ffi;
-use super::reactor::Reactor;
+use super::reactor::{Reactor, Sender};
 use crate::error::{Error, ErrorKind, Result};
-use crate::machine::{Engine, Id};
+use crate::machine::{Acquisition, Claim, Engine, Id, Standing, Terms, TimeLimit};
 use crate::settings::Settings;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -13,81 +14,116 @@ pub(crate) struct Handle {
     pub servers: Arc<[Settings]>,
     /// How many of them must grant a lock.
     pub needed: usize,
-    /// The process to which the reactor belongs. In any other its threads are missing, its sockets
-    /// are shared and its mutexes may be locked for good.
+    /// The process to which the reactors belong. In any other their threads are missing, their
+    /// sockets are shared and their mutexes may be locked for good.
     generation: u64,
-    pub(super) reactor: Arc<Reactor>,
+    reactors: Vec<Arc<Reactor>>,
+    /// `HOST:PID:` and half of a UUID. The other half is counted up, which costs no system call.
+    owner_prefix: String,
+    owner_count: AtomicU64,
     /// What a child uses in place of this.
     in_child: OnceLock<Arc<Handle>>,
 }
 
 impl Handle {
     pub fn new(servers: Arc<[Settings]>, needed: usize) -> Arc<Self> {
-        ffi::watch_forks();
-        let (generation, reactor) = (ffi::generation(), Reactor::new(&servers, needed));
-        Arc::new(Self { servers, needed, generation, reactor, in_child: OnceLock::new() })
+        ffi::install_hooks();
+        let (host, (high, low)) = (gethostname::gethostname(), uuid::Uuid::new_v4().as_u64_pair());
+        Arc::new(Self {
+            reactors: servers.iter().map(Reactor::new).collect(),
+            servers,
+            needed,
+            generation: ffi::generation(),
+            owner_prefix: format!("{}:{}:{high:016x}", host.display(), std::process::id()),
+            owner_count: low.into(),
+            in_child: OnceLock::new(),
+        })
     }
 
     /// The handle of this process.
-    pub(super) fn current(self: &Arc<Self>) -> &Arc<Self> {
+    fn current(self: &Arc<Self>) -> &Arc<Self> {
         if self.generation == ffi::generation() {
             return self;
         }
         self.in_child.get_or_init(|| Self::new(self.servers.clone(), self.needed)).current()
     }
 
-    /// Starts a session, and does not wait for its outcome.
-    #[cfg(any(feature = "cli", feature = "tokio"))]
+    pub fn new_claim(self: &Arc<Self>, terms: &Arc<Terms>) -> Arc<Claim> {
+        let Self { owner_prefix, owner_count, .. } = &**self.current();
+        Claim::new(
+            terms.clone(),
+            format!("{owner_prefix}{:016x}", owner_count.fetch_add(1, Relaxed)),
+        )
+    }
+
+    /// Starts an acquisition on one of the servers. See [`Engine::start`].
     pub fn start(
         self: &Arc<Self>,
-        start: impl FnOnce(&mut Engine, Instant) -> Result<Id>,
+        (server, sender): (usize, Sender),
+        claim: &Arc<Claim>,
+        limit: TimeLimit,
+        resumed: Option<u64>,
     ) -> Result<Ticket> {
-        let handle = self.current();
-        let mut state = handle.reactor.lock_to_start()?;
-        let id = start(&mut state.engine, Instant::now())?;
-        handle.reactor.flush(state, None);
-        Ok(Ticket { handle: handle.clone(), id })
+        let handle = self.current().clone();
+        let reactor = &handle.reactors[server];
+        reactor.start_timer()?;
+        let id =
+            reactor.update(sender, |engine, now| engine.start(now, claim.clone(), limit, resumed));
+        Ok(Ticket { handle, server, id, on_drop: Engine::forget })
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
         if self.generation == ffi::generation() {
-            self.reactor.close();
+            self.reactors.iter().for_each(|reactor| reactor.close());
         }
     }
 }
 
-/// Names a session.
-#[derive(Clone)]
+/// Owns an acquisition. So whatever ends its caller also ends the wait or the hold.
 pub(crate) struct Ticket {
-    pub(super) handle: Arc<Handle>,
+    handle: Arc<Handle>,
+    server: usize,
     pub(super) id: Id,
+    pub on_drop: fn(&mut Engine, Instant, Id),
 }
 
 impl Ticket {
-    /// An error in a child of the process that started the session.
-    pub fn check_process(&self) -> Result<()> {
-        if self.handle.generation == ffi::generation() {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::Lost, "the lock belongs to the process that took it"))
+    /// `None` in a child of the process that started the acquisition.
+    pub(super) fn reactor(&self) -> Option<&Arc<Reactor>> {
+        (self.handle.generation == ffi::generation()).then(|| &self.handle.reactors[self.server])
     }
 
-    pub(super) fn reactor(&self) -> Result<&Arc<Reactor>> {
-        self.check_process().map(|()| &self.handle.reactor)
+    pub fn tell(&self, sender: Sender, change: impl FnOnce(&mut Engine, Instant, Id)) {
+        self.reactor().map(|it| it.update(sender, |engine, now| change(engine, now, self.id)));
     }
 
-    /// Calls the engine, and does not wait for what that starts.
-    pub fn with<T>(&self, call: impl FnOnce(&mut Engine, Instant, Id) -> T) -> Result<T> {
-        Ok(self.reactor()?.update(|engine, now| call(engine, now, self.id)))
+    pub fn look<T>(&self, read: impl FnOnce(&Acquisition) -> T) -> Result<T> {
+        let foreign =
+            || Error::new(ErrorKind::Lost, "the lock belongs to the process that took it");
+        let look = |engine: &mut Engine, now| engine.look(now, self.id).map(read);
+        self.reactor()
+            .ok_or_else(foreign)?
+            .update(Sender::Background, look)
+            .ok_or_else(Error::let_go)
     }
 
-    pub fn valid_until(&self) -> Result<Instant> {
-        self.with(Engine::valid_until)?
+    pub fn standing(&self) -> Standing {
+        self.look(Acquisition::standing).unwrap_or_else(Standing::Failed)
     }
 
-    pub fn detach(&self) {
-        let _ = self.with(|engine, _, id| engine.detach(id));
+    pub fn prognosis(&self) -> Error {
+        self.look(Acquisition::prognosis).unwrap_or_else(|error| error)
+    }
+
+    pub fn report(&self) -> Option<Result<()>> {
+        self.look(Acquisition::report).unwrap_or_else(|error| Some(Err(error)))
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.tell(Sender::Background, self.on_drop);
     }
 }

@@ -1,17 +1,16 @@
-//! Runs the state machine: its clock, its threads, and the two ways for a caller to wait for it.
+//! Runs the state machine: its clock, its threads, and the way for a caller to wait for it.
 //!
-//! A client has one scheduler thread, one thread for its subscription, and a few senders for each
-//! node. Futures use the same threads, so a busy executor cannot delay a renewal.
+//! For each URL, a client has one timer thread, and for each node one thread that polls and a few
+//! that send. Futures use the same threads, so a busy executor cannot delay a renewal.
 
 mod batches;
-mod blocking;
 mod ffi;
-#[cfg(feature = "tokio")]
-mod future;
 mod handle;
 mod reactor;
-mod subscriber;
+mod waiting;
 
-#[cfg(feature = "tokio")]
-pub(crate) use future::OnDrop;
+#[cfg(feature = "cli")]
+pub(crate) use ffi::await_endings;
 pub(crate) use handle::{Handle, Ticket};
+pub(crate) use reactor::Sender;
+pub(crate) use waiting::{block_for, block_on, watch, watch_until};

@@ -1,132 +1,140 @@
-//! The engine behind a mutex, and the threads that carry out what it asks for.
+//! An engine behind a mutex, and the threads that carry out what it asks for.
 
 use super::batches::Batches;
-use super::subscriber::{self, Notice};
+use super::ffi::ENDINGS;
 use crate::error::{Error, Result};
-use crate::machine::{Engine, Id, Peer, Request, Subscribe, Transmit};
+use crate::machine::{Engine, Id, Request, Transmit};
 use crate::net::Deployment;
 use crate::settings::{Address, Settings};
 use crate::threads::{locked, spawn};
 use redis::Value;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// A peer, and the node in it if that is known. Each has its own senders, so that one that is
-/// silent delays no other.
-type Destination = (usize, Option<Address>);
+/// Each needs a connection. The commands of further callers are pipelined by the sender threads.
+const MAX_DIRECT_SENDS: usize = 4;
 
-pub(super) struct Reactor {
-    pub deployments: Vec<Deployment>,
-    state: Mutex<State>,
-    /// Wakes the scheduler.
-    alarm_moved: Condvar,
-    outboxes: Mutex<HashMap<Destination, Arc<Batches<Transmit>>>>,
+/// Who sends the command that a change calls for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sender {
+    /// The calling thread if it can, so that a lock that is free costs no other thread any work.
+    Caller,
+    Background,
 }
 
-pub(super) struct State {
-    pub engine: Engine,
-    /// Who waits for news of a session.
-    wakers: HashMap<Id, Vec<Waker>>,
-    /// How many callers are sending a command themselves.
-    pub direct_sends: usize,
-    has_scheduler: bool,
-    /// When the scheduler wakes next. It is not put off when a timer goes away, so the timers of a
-    /// stream of short holds all fall behind it and wake nobody.
+pub(super) struct Reactor {
+    deployment: Deployment,
+    state: Mutex<State>,
+    /// Wakes the timer thread.
+    alarm_moved: Condvar,
+    /// Each node that is known has its own senders, so that one that is silent delays no other.
+    outboxes: Mutex<HashMap<Option<Address>, Arc<Batches<Transmit>>>>,
+}
+
+struct State {
+    engine: Engine,
+    /// Who waits for news of an acquisition.
+    wakers: BTreeMap<Id, Vec<Waker>>,
+    direct_sends: usize,
+    /// This engine's share of [`ENDINGS`].
+    endings: usize,
+    has_timer: bool,
+    /// When the timer thread wakes next. It is not put off when a timer goes away, so the timers of
+    /// a stream of short holds all fall behind it and wake nobody.
     alarm: Option<Instant>,
     /// The program has dropped the client and all its guards.
     is_closed: bool,
 }
 
-impl State {
-    pub fn register(&mut self, id: Id, waker: &Waker) {
-        self.wakers.entry(id).or_default().push(waker.clone());
-    }
-
-    /// Takes back one registration: two futures of one task have the same waker.
-    pub fn unregister(&mut self, id: Id, waker: &Waker) {
-        if let Some(wakers) = self.wakers.get_mut(&id)
-            && let Some(index) = wakers.iter().position(|known| known.will_wake(waker))
-        {
-            wakers.swap_remove(index);
-        }
-    }
-}
-
 impl Reactor {
     /// Starts no thread, and opens no connection.
-    pub fn new(servers: &[Settings], needed: usize) -> Arc<Self> {
-        // An owner with a space cannot be told apart in a message.
-        let host = gethostname::gethostname().to_string_lossy().replace(char::is_whitespace, "_");
-        let origin = format!("{host}:{}", std::process::id());
-        let peers = servers.iter().map(|it| Peer::new(it.timeout, it.foreign_is_busy)).collect();
-        let uuid = uuid::Uuid::new_v4().as_u128();
-        let state = State {
-            engine: Engine::new(Instant::now(), peers, needed, &origin, uuid),
-            wakers: HashMap::new(),
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        let random = uuid::Uuid::new_v4().as_u128();
+        let state = Mutex::new(State {
+            engine: Engine::new(Instant::now(), settings.timeout, settings.foreign_is_busy, random),
+            wakers: BTreeMap::new(),
             direct_sends: 0,
-            has_scheduler: false,
+            endings: 0,
+            has_timer: false,
             alarm: None,
             is_closed: false,
-        };
-        Arc::new(Self {
-            deployments: servers.iter().map(Deployment::new).collect(),
-            state: Mutex::new(state),
-            alarm_moved: Condvar::new(),
-            outboxes: Mutex::default(),
-        })
+        });
+        let (deployment, alarm_moved) = (Deployment::new(settings), Condvar::new());
+        Arc::new(Self { deployment, state, alarm_moved, outboxes: Mutex::default() })
     }
 
-    /// Whoever changes the engine must then give the guard to [`Self::flush`].
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        locked(&self.state)
-    }
-
-    /// Locks for the start of a session, which must have a scheduler.
-    pub fn lock_to_start(self: &Arc<Self>) -> Result<MutexGuard<'_, State>> {
-        let mut state = self.lock();
-        if !state.has_scheduler {
+    pub fn start_timer(self: &Arc<Self>) -> Result<()> {
+        let mut state = locked(&self.state);
+        if !state.has_timer {
             let reactor = self.clone();
-            spawn("dlock-timer", move || reactor.schedule())?;
-            state.has_scheduler = true;
+            spawn("dlock-timer", move || reactor.keep_time())?;
+            state.has_timer = true;
         }
-        Ok(state)
-    }
-
-    pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Engine, Instant) -> T) -> T {
-        let mut state = self.lock();
-        let result = change(&mut state.engine, Instant::now());
-        self.flush(state, None);
-        result
+        Ok(())
     }
 
     /// Lets the threads end, once they have cleaned up.
     pub fn close(&self) {
-        self.lock().is_closed = true;
+        locked(&self.state).is_closed = true;
         self.alarm_moved.notify_one();
     }
 
-    /// Unlocks, and does what the engine asks for. A command of the session `caller` is not sent but
-    /// returned, and counted in `direct_sends`.
-    pub fn flush(
+    pub fn register(&self, id: Id, waker: &Waker) {
+        locked(&self.state).wakers.entry(id).or_default().push(waker.clone());
+    }
+
+    /// Takes back one registration: two futures of one task have the same waker.
+    pub fn unregister(&self, id: Id, waker: &Waker) {
+        let all = &mut locked(&self.state).wakers;
+        let Some(wakers) = all.get_mut(&id) else { return };
+        wakers.iter().position(|known| known.will_wake(waker)).map(|it| wakers.swap_remove(it));
+        if wakers.is_empty() {
+            all.remove(&id);
+        }
+    }
+
+    pub fn update<T>(
         self: &Arc<Self>,
-        mut state: MutexGuard<'_, State>,
-        caller: Option<Id>,
-    ) -> Option<Transmit> {
-        let (mut own, mut transmits, mut wakers) = (None, Vec::new(), Vec::new());
-        while let Some(transmit) = state.engine.poll_transmit() {
-            if own.is_none() && caller == Some(transmit.request.session) {
-                state.direct_sends += 1;
-                own = Some(transmit);
-            } else {
-                transmits.push(transmit);
-            }
+        sender: Sender,
+        change: impl FnOnce(&mut Engine, Instant) -> T,
+    ) -> T {
+        let mut state = locked(&self.state);
+        let result = change(&mut state.engine, Instant::now());
+        let mut transmits = state.engine.poll_transmits();
+        let may_send = sender == Sender::Caller && state.direct_sends < MAX_DIRECT_SENDS;
+        let own = transmits.pop_if(|_| may_send);
+        state.direct_sends += usize::from(own.is_some());
+        self.flush(state, transmits);
+        if let Some(transmit) = own {
+            let mut state = self.exchange(&transmit);
+            state.direct_sends -= 1;
+            self.flush(state, Vec::new());
         }
+        result
+    }
+
+    /// Sends a command on this thread, and gives the engine its reply.
+    fn exchange(&self, transmit: &Transmit) -> MutexGuard<'_, State> {
+        let reply = self.deployment.send((transmit.slot, &transmit.command), transmit.deadline);
+        let mut state = locked(&self.state);
+        state.engine.handle_reply(Instant::now(), transmit.request, reply);
+        state
+    }
+
+    /// Unlocks, and does what the engine asks for, beginning with `transmits`.
+    fn flush(self: &Arc<Self>, mut state: MutexGuard<'_, State>, mut transmits: Vec<Transmit>) {
+        transmits.append(&mut state.engine.poll_transmits());
+        let mut wakers = Vec::new();
         while let Some(id) = state.engine.poll_event() {
-            wakers.extend(state.wakers.remove(&id).into_iter().flatten());
+            wakers.extend(state.wakers.get(&id).into_iter().flatten().cloned());
         }
-        let order = state.engine.poll_subscribe().map(|it| (it, state.engine.channel().to_owned()));
+        if state.endings != state.engine.endings {
+            ENDINGS.fetch_add(state.engine.endings.wrapping_sub(state.endings), Relaxed);
+            state.endings = state.engine.endings;
+        }
         let timer = state.engine.poll_timeout();
         if timer.is_some_and(|timer| state.alarm.is_none_or(|alarm| timer < alarm)) {
             state.alarm = timer;
@@ -137,22 +145,18 @@ impl Reactor {
         drop(state);
         wakers.into_iter().for_each(Waker::wake);
         transmits.into_iter().for_each(|transmit| self.dispatch(transmit));
-        if let Some((order, channel)) = order {
-            self.subscribe(order, channel);
-        }
-        own
     }
 
-    fn schedule(self: &Arc<Self>) {
-        let mut state = self.lock();
+    fn keep_time(self: &Arc<Self>) {
+        let mut state = locked(&self.state);
         while !state.is_closed || state.engine.poll_timeout().is_some() {
             let now = Instant::now();
             let left = state.alarm.map_or(Duration::MAX, |it| it.saturating_duration_since(now));
             if left.is_zero() {
                 state.engine.handle_timeout(now);
                 state.alarm = state.engine.poll_timeout();
-                self.flush(state, None);
-                state = self.lock();
+                self.flush(state, Vec::new());
+                state = locked(&self.state);
             } else {
                 let woken = self.alarm_moved.wait_timeout(state, left);
                 state = woken.unwrap_or_else(PoisonError::into_inner).0;
@@ -162,65 +166,46 @@ impl Reactor {
 
     fn dispatch(self: &Arc<Self>, transmit: Transmit) {
         let (reactor, request) = (self.clone(), transmit.request);
-        let node = self.deployments[request.server].topology.owner_of(transmit.slot);
-        let mut outboxes = locked(&self.outboxes);
-        let outbox = outboxes.entry((request.server, node)).or_insert_with(Batches::new);
-        outbox.push(transmit, move |batch| reactor.send_batch(request.server, batch));
+        if let Request::Numbered(_) = request {
+            let node = self.deployment.topology.owner_of(transmit.slot);
+            let outbox = locked(&self.outboxes).entry(node).or_insert_with(Batches::new).clone();
+            outbox.push(transmit, move |batch| reactor.send_batch(batch));
+        } else if let Err(error) = spawn("dlock-poll", move || reactor.keep_polling(transmit)) {
+            self.report([(request, Err(Error::unavailable(error.to_string())))]);
+        }
     }
 
-    fn send_batch(self: &Arc<Self>, server: usize, batch: Vec<Transmit>) {
+    /// Sends one poll after another, for as long as each reply calls for the next.
+    fn keep_polling(self: &Arc<Self>, first: Transmit) {
+        let mut next = Some(first);
+        while let Some(poll) = next {
+            let mut state = self.exchange(&poll);
+            let mut transmits = state.engine.poll_transmits();
+            next = transmits.pop_if(|it| matches!(it.request, Request::Poll(_)));
+            self.flush(state, transmits);
+        }
+    }
+
+    fn send_batch(self: &Arc<Self>, mut batch: Vec<Transmit>) {
         let now = Instant::now();
-        let (batch, expired): (Vec<_>, Vec<_>) =
-            batch.into_iter().partition(|it| it.deadline > now);
-        let unsent = || Err(Error::silence("the server").unsent());
-        let mut replies: Vec<_> = expired.iter().map(|it| (it.request, unsent())).collect();
+        let unsent = |it: Transmit| (it.request, Err(Error::silence("the server").unsent()));
+        let mut replies: Vec<_> =
+            batch.extract_if(.., |it| it.deadline <= now).map(unsent).collect();
         // The engine keeps the earlier deadlines itself.
         if let Some(deadline) = batch.iter().map(|transmit| transmit.deadline).max() {
             let commands: Vec<_> = batch.iter().map(|it| (it.slot, &it.command[..])).collect();
-            self.deployments[server].send_batch(&commands, deadline, |index, reply| {
+            self.deployment.send_batch(&commands, deadline, |index, reply| {
                 replies.push((batch[index].request, reply));
             });
         }
-        self.report(server, replies);
+        self.report(replies);
     }
 
-    fn report(
-        self: &Arc<Self>,
-        server: usize,
-        replies: impl IntoIterator<Item = (Request, Result<Value>)>,
-    ) {
-        let epoch = self.deployments[server].topology.epoch();
-        self.update(|engine, now| {
-            for (request, reply) in replies {
-                engine.handle_reply(now, request, reply, epoch);
-            }
-        });
-    }
-
-    fn subscribe(self: &Arc<Self>, order: Subscribe, channel: String) {
-        let fail = move |reactor: &Arc<Self>, error| {
-            reactor.update(|engine, now| engine.handle_subscription(now, order, Err(error)));
-        };
-        let reactor = self.clone();
-        let listen = move || {
-            let deployment = &reactor.deployments[order.server];
-            let result = subscriber::listen(deployment, &channel, |it| reactor.hear(order, it));
-            result.unwrap_or_else(|error| fail(&reactor, error));
-        };
-        spawn("dlock-listen", listen).unwrap_or_else(|error| fail(self, error));
-    }
-
-    /// Returns whether the subscription is still wanted.
-    fn hear(self: &Arc<Self>, order: Subscribe, notice: Notice<'_>) -> bool {
-        let mut state = self.lock();
-        let (engine, now) = (&mut state.engine, Instant::now());
-        match notice {
-            Notice::Subscribed(epoch) => engine.handle_subscription(now, order, Ok(epoch)),
-            Notice::Message(message) => engine.handle_message(now, order, message),
-            Notice::Idle => {}
-        }
-        let is_wanted = engine.wants(order) && !state.is_closed;
-        self.flush(state, None);
-        is_wanted
+    fn report(self: &Arc<Self>, replies: impl IntoIterator<Item = (Request, Result<Value>)>) {
+        let (mut state, now) = (locked(&self.state), Instant::now());
+        replies
+            .into_iter()
+            .for_each(|(request, reply)| state.engine.handle_reply(now, request, reply));
+        self.flush(state, Vec::new());
     }
 }

@@ -13,6 +13,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const KEY: &str = "bench:rust:000000001";
+const YEAR_MS: u64 = 365 * 24 * 3_600_000;
 const THREADS: usize = 64;
 
 fn url(port: u16) -> String {
@@ -28,7 +29,7 @@ struct Raw {
     connection: redis::Connection,
     /// With 16 more digits, it is as long as an owner of the client's.
     owner_prefix: String,
-    channel: String,
+    session: String,
     pairs: u64,
 }
 
@@ -38,7 +39,7 @@ impl Raw {
         Self {
             connection: connection.expect("connecting"),
             owner_prefix: "o".repeat(owner_length - 16),
-            channel: format!("dlock:{:032x}", fastrand::u128(..)),
+            session: format!("{:032x}", fastrand::u128(..)),
             pairs: 0,
         }
     }
@@ -46,8 +47,9 @@ impl Raw {
     fn pair(&mut self) {
         self.pairs += 1;
         let owner = format!("{}{:016x}", self.owner_prefix, self.pairs);
-        let token: u64 = redis::cmd("DLOCK.ACQUIRE")
-            .arg((KEY, &owner, 30_000, "QUEUE", 60_000, &self.channel, "IDEMPOTENT"))
+        let (_, _, token, _, _): (u64, String, u64, u64, u64) = redis::cmd("DLOCK.ACQUIRE")
+            .arg((KEY, &owner, 30_000, "IDEMPOTENT", "WAIT", YEAR_MS))
+            .arg(("SESSION", &self.session, self.pairs))
             .query(&mut self.connection)
             .expect("a token");
         let depth: u64 = redis::cmd("DLOCK.RELEASE")
@@ -87,12 +89,12 @@ struct Contest {
     commands_each: f64,
 }
 
-/// Every command but those of the replica, of the module itself and of this count.
+/// Every command but the polls, and those of the replica, of the module itself and of this count.
 fn commands_of_clients(conn: &mut Conn) -> u64 {
     let calls = |line: &str| {
         let (name, rest) = line.strip_prefix("cmdstat_")?.split_once(":calls=")?;
         let calls = rest.split(',').next()?.parse::<u64>().ok();
-        calls.filter(|_| !["replconf", "publish", "info"].contains(&name))
+        calls.filter(|_| !["dlock.poll", "replconf", "publish", "info"].contains(&name))
     };
     conn.call("INFO commandstats").text().lines().filter_map(calls).sum()
 }
@@ -151,7 +153,7 @@ pub fn run(plan: &Plan) -> Findings {
     );
     let mut hot_table = Table::new(
         &format!("The Rust client with {THREADS} threads that want one lock"),
-        ["network", "grants a second", "commands a grant"],
+        ["network", "grants a second", "commands a grant, besides polls"],
     );
     let mut targets = Vec::new();
     for (network, contests) in Network::ALL.into_iter().zip(hot(plan, &stage)) {
@@ -163,7 +165,9 @@ pub fn run(plan: &Plan) -> Findings {
         hot_table.row(network.name(), [per_second.show(0), commands.show(2)]);
         if network == Network::Loopback {
             let pair = "Rust client: time for an uncontended pair, times raw commands";
-            let hot = format!("Rust client: commands a grant, with {THREADS} threads on one lock");
+            let hot = format!(
+                "Rust client: commands a grant besides polls, with {THREADS} threads on one lock"
+            );
             targets.push(Target::at_most(pair, 1.1, &ratio, 2));
             targets.push(Target::at_most(&hot, 2.0, &commands, 2));
         }
