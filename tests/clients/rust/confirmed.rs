@@ -111,8 +111,8 @@ fn a_holder_renews_through_a_grace() {
     guard.release().unwrap();
 }
 
-#[test]
-fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
+/// A waiter never hears of its grant, and asks again in a grace, after `meanwhile`.
+fn lose_a_grant_in_a_failover<T>(meanwhile: impl FnOnce(&Server) -> T) {
     let (primary, _replica) = pair();
     let proxy = Proxy::to(primary.port());
     occupy(&primary);
@@ -125,12 +125,32 @@ fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
     primary.conn().call("DLOCK.ACQUIRE later o 1000").int();
     let token = holder(&primary, "token");
     start_grace(&primary);
+    wait_until("the replica to be back", || count(&primary, "confirmers") == 1);
+    let _rival = meanwhile(&primary);
+    let asked = calls(&primary, "dlock.acquire");
     proxy.heal();
-    await_waiters(&primary, 1);
+    wait_until("the waiter to ask again", || calls(&primary, "dlock.acquire") > asked);
     assert_eq!(holder(&primary, "token"), token);
     primary.conn().call("DLOCK.GRACE END").int();
+    wait_until("the grant", || waiter.is_finished());
     let guard = waiter.join().unwrap().unwrap();
     assert_eq!(holder(&primary, "token"), guard.token().unwrap() as i64);
+}
+
+#[test]
+fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
+    lose_a_grant_in_a_failover(|_| {});
+}
+
+#[test]
+#[ignore = "the server queues a holder's resend behind the waiters that its hold blocks"]
+fn a_waiter_whose_grant_was_lost_in_a_failover_is_not_stuck_behind_a_rival() {
+    lose_a_grant_in_a_failover(|primary| {
+        let mut rival = primary.conn();
+        rival.send(&format!("DLOCK.ACQUIRE {KEY} rival 30000 WAIT 600000"));
+        await_waiters(primary, 1);
+        rival
+    });
 }
 
 #[test]

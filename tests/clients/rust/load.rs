@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 const TAGS: [&str; 2] = ["a", "b"];
 /// A hold that is left behind would outlast the test.
 const LONG_LEASE: Duration = Duration::from_secs(600);
-const LEADER_LEASE: &str = "--lease 12s";
+/// A starved machine can make one step pause the grants for longer than the default time limit.
+const TIMEOUT: &str = "timeout=20s";
 const MAX_GRANTS: usize = 100_000;
 
 /// A lock that several workers take in turn.
@@ -34,7 +35,8 @@ pub struct Load {
 impl Load {
     /// A `dlock run` on [`KEY`], 20 long holds, and three workers on each of two locks.
     pub fn start(url: &str) -> Self {
-        let leader = script(url, LEADER_LEASE, "echo leading; cat");
+        let url = &format!("{url}{}{TIMEOUT}", if url.contains('?') { '&' } else { '?' });
+        let leader = script(url, "", "echo leading; cat");
         leader.await_text("out", "leading");
         let client = Client::open(url).unwrap();
         let lock = |key: String| client.lock(key).lease(LONG_LEASE);

@@ -15,6 +15,12 @@ pub(crate) enum Request {
     Poll(u64),
 }
 
+impl Request {
+    pub fn is_poll(self) -> bool {
+        matches!(self, Self::Poll(_))
+    }
+}
+
 /// A command to send once. The driver must report a reply or a failure for each.
 pub(crate) struct Transmit {
     pub request: Request,

@@ -14,8 +14,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// Each needs a connection. The commands of further callers are pipelined by the sender threads.
-const MAX_DIRECT_SENDS: usize = 4;
+/// With this many commands in flight, callers leave theirs to the sender threads, which pipeline them.
+const CROWD: usize = 4;
 
 /// Who sends the command that a change calls for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +38,8 @@ struct State {
     engine: Engine,
     /// Who waits for news of an acquisition.
     wakers: BTreeMap<Id, Vec<Waker>>,
-    direct_sends: usize,
+    /// How many commands have no reply yet, besides polls.
+    in_flight: usize,
     /// This engine's share of [`ENDINGS`].
     endings: usize,
     has_timer: bool,
@@ -56,7 +57,7 @@ impl Reactor {
         let state = Mutex::new(State {
             engine: Engine::new(Instant::now(), settings.timeout, settings.foreign_is_busy, random),
             wakers: BTreeMap::new(),
-            direct_sends: 0,
+            in_flight: 0,
             endings: 0,
             has_timer: false,
             alarm: None,
@@ -104,13 +105,13 @@ impl Reactor {
         let mut state = locked(&self.state);
         let result = change(&mut state.engine, Instant::now());
         let mut transmits = state.engine.poll_transmits();
-        let may_send = sender == Sender::Caller && state.direct_sends < MAX_DIRECT_SENDS;
+        let may_send = sender == Sender::Caller && state.in_flight < CROWD;
         let own = transmits.pop_if(|_| may_send);
-        state.direct_sends += usize::from(own.is_some());
+        state.in_flight += usize::from(own.is_some());
         self.flush(state, transmits);
         if let Some(transmit) = own {
             let mut state = self.exchange(&transmit);
-            state.direct_sends -= 1;
+            state.in_flight -= 1;
             self.flush(state, Vec::new());
         }
         result
@@ -127,6 +128,7 @@ impl Reactor {
     /// Unlocks, and does what the engine asks for, beginning with `transmits`.
     fn flush(self: &Arc<Self>, mut state: MutexGuard<'_, State>, mut transmits: Vec<Transmit>) {
         transmits.append(&mut state.engine.poll_transmits());
+        state.in_flight += transmits.iter().filter(|it| !it.request.is_poll()).count();
         let mut wakers = Vec::new();
         while let Some(id) = state.engine.poll_event() {
             wakers.extend(state.wakers.get(&id).into_iter().flatten().cloned());
@@ -166,7 +168,7 @@ impl Reactor {
 
     fn dispatch(self: &Arc<Self>, transmit: Transmit) {
         let (reactor, request) = (self.clone(), transmit.request);
-        if let Request::Numbered(_) = request {
+        if !request.is_poll() {
             let node = self.deployment.topology.owner_of(transmit.slot);
             let outbox = locked(&self.outboxes).entry(node).or_insert_with(Batches::new).clone();
             outbox.push(transmit, move |batch| reactor.send_batch(batch));
@@ -181,7 +183,7 @@ impl Reactor {
         while let Some(poll) = next {
             let mut state = self.exchange(&poll);
             let mut transmits = state.engine.poll_transmits();
-            next = transmits.pop_if(|it| matches!(it.request, Request::Poll(_)));
+            next = transmits.pop_if(|it| it.request.is_poll());
             self.flush(state, transmits);
         }
     }
@@ -203,9 +205,10 @@ impl Reactor {
 
     fn report(self: &Arc<Self>, replies: impl IntoIterator<Item = (Request, Result<Value>)>) {
         let (mut state, now) = (locked(&self.state), Instant::now());
-        replies
-            .into_iter()
-            .for_each(|(request, reply)| state.engine.handle_reply(now, request, reply));
+        for (request, reply) in replies {
+            state.in_flight -= usize::from(!request.is_poll());
+            state.engine.handle_reply(now, request, reply);
+        }
         self.flush(state, Vec::new());
     }
 }
