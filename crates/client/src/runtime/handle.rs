@@ -96,7 +96,9 @@ impl Ticket {
     }
 
     pub fn tell(&self, sender: Sender, change: impl FnOnce(&mut Engine, Instant, Id)) {
-        self.reactor().map(|it| it.update(sender, |engine, now| change(engine, now, self.id)));
+        if let Some(reactor) = self.reactor() {
+            reactor.update(sender, |engine, now| change(engine, now, self.id));
+        }
     }
 
     pub fn look<T>(&self, read: impl FnOnce(&Acquisition) -> T) -> Result<T> {

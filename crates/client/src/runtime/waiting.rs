@@ -14,18 +14,18 @@ struct Registration<'a>(&'a [Ticket], Waker);
 
 impl<'a> Registration<'a> {
     fn new(tickets: &'a [Ticket], waker: &Waker) -> Self {
-        tickets
-            .iter()
-            .for_each(|ticket| _ = ticket.reactor().map(|it| it.register(ticket.id, waker)));
+        for ticket in tickets {
+            ticket.reactor().inspect(|reactor| reactor.register(ticket.id, waker));
+        }
         Self(tickets, waker.clone())
     }
 }
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.0
-            .iter()
-            .for_each(|ticket| _ = ticket.reactor().map(|it| it.unregister(ticket.id, &self.1)));
+        for ticket in self.0 {
+            ticket.reactor().inspect(|reactor| reactor.unregister(ticket.id, &self.1));
+        }
     }
 }
 

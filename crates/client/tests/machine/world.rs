@@ -133,7 +133,9 @@ impl World {
         if let Some(event) = self.agenda.first_entry().filter(|it| it.key().0 <= self.now) {
             match event.remove() {
                 (exchange, Event::Arrival(words)) => {
-                    self.server.run(exchange, &words).map(|reply| self.send_back(exchange, reply));
+                    if let Some(reply) = self.server.run(exchange, &words) {
+                        self.send_back(exchange, reply);
+                    }
                 }
                 (exchange, Event::Reply(reply)) => {
                     self.end(exchange, reply.map_err(|it| Error::from_reply("", &it.to_string())));
