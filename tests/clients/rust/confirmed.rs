@@ -65,7 +65,7 @@ fn a_try_names_the_replicas_when_they_are_silent() {
     let (primary, replica) = pair();
     replica.freeze();
     fails(lock_on(&primary).try_acquire(), ErrorKind::Unavailable, "NOREPLICAS");
-    assert!(is_free(&primary));
+    wait_until("the last grant to be undone", || is_free(&primary));
 }
 
 #[test]
