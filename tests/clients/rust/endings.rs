@@ -34,13 +34,16 @@ fn a_runtime_that_ends_leaves_no_hold_no_place_and_no_connection() {
     wait_until("the lock to be free", || is_free(&server));
 }
 
-/// Has the driver return from `main` after this request, and counts the holds that are left.
-fn holds_after_exit(variant: &str, request: &str) -> i64 {
+/// Has the driver return from `main` while it holds, and counts the holds that are left.
+fn holds_after_exit(variant: &str) -> i64 {
     let server = Server::start();
     let (driver, port) = (built_program("examples/driver"), server.port());
-    let line = format!("(echo a {request} lease=600000; cat) | \"$0\" {variant} port={port}");
+    let line =
+        format!("(echo a acquire keys=k lease=600000; cat) | \"$0\" {variant} port={port} db=1");
     let mut program = Process::start(Command::new("sh").args(["-c", &line]).arg(driver));
     program.await_text("out", "a held");
+    // A release must now connect and wait for its SELECT, so it cannot just slip out in time.
+    server.conn().pipeline(["CLIENT KILL TYPE normal", "CLIENT PAUSE 150"]);
     program.close_input();
     program.exits(0, "");
     count(&server, "holds")
@@ -48,10 +51,10 @@ fn holds_after_exit(variant: &str, request: &str) -> i64 {
 
 #[test]
 fn an_exit_waits_for_the_releases_of_dropped_guards() {
-    assert_eq!(holds_after_exit("tokio", "many prefix=k count=500"), 0);
+    assert_eq!(holds_after_exit("tokio"), 0);
 }
 
 #[test]
 fn an_exit_does_not_release_for_a_thread_that_still_runs() {
-    assert_eq!(holds_after_exit("blocking", "acquire keys=k wait=forever"), 1);
+    assert_eq!(holds_after_exit("blocking"), 1);
 }
