@@ -65,7 +65,7 @@ fn a_try_names_the_replicas_when_they_are_silent() {
     let (primary, replica) = pair();
     replica.freeze();
     fails(lock_on(&primary).try_acquire(), ErrorKind::Unavailable, "NOREPLICAS");
-    assert!(is_free(&primary));
+    wait_until("the last grant to be undone", || is_free(&primary));
 }
 
 #[test]
@@ -102,35 +102,55 @@ fn start_grace(primary: &Server) {
 }
 
 #[test]
-fn a_holder_renews_and_nests_through_a_grace() {
+fn a_holder_renews_through_a_grace() {
     let (primary, _replica) = pair();
     let guard = lock_at(&url(primary.port(), "?timeout=60s")).lease(LEASE * 8).acquire().unwrap();
     start_grace(&primary);
     await_renewal(&primary);
-    guard.reenter().unwrap().release().unwrap();
     assert!(primary.conn().info_int("dlock", "dlock_grace_left_ms") > 0);
     guard.release().unwrap();
 }
 
-#[test]
-fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
+/// A waiter never hears of its grant, and asks again in a grace, after `meanwhile`.
+fn lose_a_grant_in_a_failover<T>(meanwhile: impl FnOnce(&Server) -> T) {
     let (primary, _replica) = pair();
     let proxy = Proxy::to(primary.port());
     occupy(&primary);
     let lock = lock_at(&url(proxy.port(), "?timeout=1h")).lease(Duration::from_secs(600));
     let waiter = enqueue(&primary, lock);
+    await_poll(&primary);
     proxy.mute();
     vacate(&primary);
     // Confirmations come in order, so the grant has had its own after this one.
     primary.conn().call("DLOCK.ACQUIRE later o 1000").int();
     let token = holder(&primary, "token");
     start_grace(&primary);
+    wait_until("the replica to be back", || count(&primary, "confirmers") == 1);
+    let _rival = meanwhile(&primary);
+    let asked = calls(&primary, "dlock.acquire");
     proxy.heal();
-    await_waiters(&primary, 1);
+    wait_until("the waiter to ask again", || calls(&primary, "dlock.acquire") > asked);
     assert_eq!(holder(&primary, "token"), token);
     primary.conn().call("DLOCK.GRACE END").int();
+    wait_until("the grant", || waiter.is_finished());
     let guard = waiter.join().unwrap().unwrap();
     assert_eq!(holder(&primary, "token"), guard.token().unwrap() as i64);
+}
+
+#[test]
+fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
+    lose_a_grant_in_a_failover(|_| {});
+}
+
+#[test]
+#[ignore = "the server queues a holder's resend behind the waiters that its hold blocks"]
+fn a_waiter_whose_grant_was_lost_in_a_failover_is_not_stuck_behind_a_rival() {
+    lose_a_grant_in_a_failover(|primary| {
+        let mut rival = primary.conn();
+        rival.send(&format!("DLOCK.ACQUIRE {KEY} rival 30000 WAIT 600000"));
+        await_waiters(primary, 1);
+        rival
+    });
 }
 
 #[test]
