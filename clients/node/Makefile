@@ -1,7 +1,9 @@
 BIN := node_modules/.bin
 INSTALLED := node_modules/.package-lock.json
+# test/matrix names a project that has other releases of the Redis libraries.
+PROJECT := .
 
-.PHONY: build setup lint test test-install run-test run-test-install pack
+.PHONY: build setup lint test test-install test-matrix run-test run-test-install run-test-matrix pack
 
 build: build/driver.mjs
 
@@ -31,11 +33,18 @@ test:
 test-install:
 	@../../scripts/with-server.sh $(MAKE) run-test-install
 
+test-matrix:
+	@../../scripts/with-server.sh $(MAKE) run-test-matrix
+
 run-test: build
-	node --test --test-reporter=spec --test-concurrency=1 --test-timeout=120000 build/*.test.mjs
+	node --expose-gc --test --test-reporter=spec --test-concurrency=1 --test-timeout=120000 \
+	  $(PROJECT)/build/*.test.mjs
 
 run-test-install: dist/index.js
 	test/install/run
+
+run-test-matrix: build
+	test/matrix
 
 pack: dist/index.js
 	npm pack

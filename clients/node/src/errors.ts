@@ -28,7 +28,7 @@ export class LockUnavailable extends LockError {
   override name = "LockUnavailable";
 }
 
-/** The server does not have DLOCK. */
+/** The server does not have DLOCK, or has a release before 0.3.0. */
 export class LockNoModule extends LockError {
   override name = "LockNoModule";
 }

@@ -1,24 +1,24 @@
-// Turns what the Redis libraries throw into the errors of this package.
-import {
-  LockDeadlock,
-  LockDenied,
-  LockError,
-  LockGrace,
-  LockLost,
-  LockNoModule,
-  LockRefused,
-  LockUnavailable,
-} from "./errors.js";
+// Turns what the server says, and what the Redis libraries throw, into the errors of this package.
+import * as errors from "./errors.js";
 
-const REPLIES: [RegExp, typeof LockError][] = [
-  [/^GRACE\b/, LockGrace],
-  [/^DEADLOCK\b/, LockDeadlock],
-  [/^NOTHELD\b/, LockLost],
-  [/^ERR unknown command .DLOCK\./i, LockNoModule],
-  [/^(NOAUTH|WRONGPASS|NOPERM|DENIED|ERR AUTH)\b/, LockDenied],
-  [/^(READONLY|NOREPLICAS|MISCONF|MASTERDOWN|UNBLOCKED|REDIRECT)\b/, LockUnavailable],
-  [/^(TRYAGAIN|CLUSTERDOWN|LOADING|BUSY|ERR max number of clients)\b/, LockUnavailable],
+const NO_MODULE = /^ERR (unknown command .DLOCK\.|syntax error: unknown option)/i;
+const REPLIES: [RegExp, typeof errors.LockError][] = [
+  [/^(TIMEOUT|CANCELLED)\b/, errors.LockBusy],
+  [/^GRACE\b/, errors.LockGrace],
+  [/^DEADLOCK\b/, errors.LockDeadlock],
+  [/^NOTHELD\b/, errors.LockLost],
+  [/^(NOAUTH|WRONGPASS|NOPERM|DENIED|ERR AUTH)\b/, errors.LockDenied],
+  [/^(READONLY|NOREPLICAS|MISCONF|MASTERDOWN|UNBLOCKED|REDIRECT|MOVED)\b/, errors.LockUnavailable],
+  [/^(ASK|TRYAGAIN|CLUSTERDOWN|LOADING|BUSY|NOSESSION|TOOMANY)\b/, errors.LockUnavailable],
+  [/^ERR max number of clients/, errors.LockUnavailable],
 ];
+
+/** The errors that are the server's own answer to a command. */
+export const refusals = new WeakSet<object>();
+
+export const noAnswer = (): Error => new errors.LockUnavailable("The server did not answer.");
+export const closedError = (): Error => new errors.LockUnavailable("The lock client is closed.");
+export const isUnavailable = (error: unknown): boolean => error instanceof errors.LockUnavailable;
 
 /** Escapes whatever could forge a line in a log, or steer a terminal. */
 function inert(text: string): string {
@@ -26,37 +26,38 @@ function inert(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, hex);
 }
 
-export function quote(keys: readonly string[]): string {
-  const shown = keys.slice(0, 3).map((key) => inert(JSON.stringify(key)));
-  const more = keys.length - shown.length;
-  return shown.join(", ") + (more > 0 ? ` and ${more} more` : "");
+export function quote([first, ...others]: readonly unknown[]): string {
+  return inert(JSON.stringify(`${first}`)) + (others.length ? ` and ${others.length} more` : "");
 }
 
-/** The library's error is not kept as the cause, since the server can repeat a key in it. */
-export function fromReply(reply: Error): LockError {
-  const Kind = REPLIES.find(([pattern]) => pattern.test(reply.message))?.[1] ?? LockRefused;
-  return new Kind(inert(reply.message));
+export function fromReply(reply: string): Error {
+  const Kind = REPLIES.find(([pattern]) => pattern.test(reply))?.[1] ?? errors.LockRefused;
+  const error = NO_MODULE.test(reply)
+    ? new errors.LockNoModule("The server needs the DLOCK module, 0.3.0 or later.")
+    : new Kind(inert(reply));
+  refusals.add(error);
+  return error;
 }
 
-export function fromNetwork(cause: unknown): LockUnavailable {
+/** A reply is known by its code in capitals, since each release of a library has its own classes. */
+export function fromLibrary(cause: unknown): Error {
   const { message, code } = Object(cause) as Partial<NodeJS.ErrnoException>;
-  const reason = inert(String(message || code || cause));
-  return new LockUnavailable(`The connection to the server failed: ${reason}`, { cause });
-}
-
-export function closedError(): LockUnavailable {
-  return new LockUnavailable("The lock client is closed.");
+  const text = String(message || code || cause);
+  // A reply is not kept as the cause, since the server can repeat a key in it.
+  if (code === undefined && /^[A-Z]{3,} /.test(text)) return fromReply(text);
+  return new errors.LockUnavailable(`The connection failed: ${inert(text)}`, { cause });
 }
 
 export function hasCode(error: unknown, code: string): boolean {
-  return error instanceof LockError && error.message.startsWith(`${code} `);
+  return error instanceof errors.LockError && error.message.startsWith(`${code} `);
 }
 
 /** A key that was overwritten with another type is a lost hold too. */
-export function meansLoss(error: unknown): boolean {
-  return error instanceof LockLost || hasCode(error, "WRONGTYPE");
+export function meansLoss(error: unknown): error is errors.LockError {
+  return error instanceof errors.LockLost || hasCode(error, "WRONGTYPE");
 }
 
-export function lostError(keys: readonly string[], reason: string): LockLost {
-  return new LockLost(`NOTHELD The hold on ${quote(keys)} is lost: ${reason}`);
+export function lostError(keys: readonly unknown[], reason: string): errors.LockLost {
+  const sentence = reason.replace(/^NOTHELD /, "");
+  return new errors.LockLost(`NOTHELD The hold on ${quote(keys)} is lost: ${sentence}`);
 }

@@ -1,17 +1,24 @@
-import { type Cluster, Command, type Redis, type RedisOptions } from "ioredis";
-import { type Connection, type ConnectionEvents, rotated, type Word } from "./library.js";
+// It imports only types, so it serves iovalkey too, and any copy of ioredis that a project has.
+import type { Cluster, Redis, RedisOptions } from "ioredis";
+import type { Connection, Library, Word } from "./library.js";
 import { createLocks } from "./locks.js";
-import { clientTerms } from "./settings.js";
 import type { ClientSettings, Locks } from "./types.js";
 
 export * from "./index.js";
 
-/** `disconnect` does not end a question to a Sentinel, so only this frees its socket. */
-const SENTINEL_TIMEOUT_MS = 1000;
+/** A `Redis` or a `Cluster` of ioredis or iovalkey. */
+interface Client {
+  readonly isCluster: boolean;
+  duplicate(): unknown;
+}
 
-/** The package has its own time limits and resends. */
+/** `disconnect` does not end a question to a Sentinel, so only this frees its socket. */
+const SENTINEL_TIMEOUT_MS = 5000;
+
+/** The package has its own time limits and resends, and adds the prefix itself. */
 const NODE_OPTIONS = {
   lazyConnect: true,
+  keyPrefix: "",
   enableReadyCheck: false,
   reconnectOnError: null,
   commandTimeout: undefined,
@@ -21,37 +28,33 @@ const NODE_OPTIONS = {
 } satisfies RedisOptions;
 
 /**
- * Opens two connections with the settings of `client`, one for commands and one for messages.
+ * Opens two connections with the settings of `client`, one for commands and one for polls.
  * `client` itself is not used or changed. A server that is away does not make this reject.
  */
-export async function connectLock(
-  client: Redis | Cluster,
-  settings: ClientSettings = {},
-): Promise<Locks> {
-  const terms = clientTerms(settings);
+export async function connectLock(client: Client, settings: ClientSettings = {}): Promise<Locks> {
   if (typeof client?.isCluster !== "boolean" || typeof client.duplicate !== "function") {
-    throw new TypeError("client must be a Redis or a Cluster of ioredis.");
+    throw new TypeError("client must be a Redis or a Cluster of ioredis or iovalkey.");
   }
-  const open = client.isCluster ? clusterOpener(client as Cluster) : serverOpener(client as Redis);
-  return createLocks({ keyPrefix: client.options.keyPrefix, open, isReply }, terms);
+  return createLocks(
+    client.isCluster ? cluster(client as Cluster) : server(client as Redis),
+    settings,
+  );
 }
 
-function isReply(error: unknown): error is Error {
-  return error instanceof Error && error.name === "ReplyError";
-}
-
-function serverOpener(client: Redis) {
-  const { sentinels, sentinelCommandTimeout = SENTINEL_TIMEOUT_MS } = client.options;
-  // `select` may have changed it since the client was made.
-  const db = client.condition?.select ?? client.options.db;
+function server(client: Redis): Library {
+  const { keyPrefix, sentinels, sentinelCommandTimeout = SENTINEL_TIMEOUT_MS } = client.options;
+  const selected = () => Number(client.condition?.select ?? client.options.db ?? 0);
+  const db = selected();
   let turn = 0;
-  return (events: ConnectionEvents): Connection => {
+  const open: Library["open"] = (onBroken) => {
+    // Each copy starts with another Sentinel, so that a silent one cannot stop them all.
+    const first = turn++ % (sentinels?.length ?? 1);
     const copy = client.duplicate({
       ...NODE_OPTIONS,
       db,
       retryStrategy: null,
       ...(sentinels && {
-        sentinels: rotated(sentinels, turn++),
+        sentinels: [...sentinels.slice(first), ...sentinels.slice(0, first)],
         role: "master",
         sentinelRetryStrategy: () => null,
         sentinelCommandTimeout,
@@ -59,16 +62,19 @@ function serverOpener(client: Redis) {
         failoverDetector: true,
       }),
     });
-    // Every error is final. After a failed SELECT, ioredis would carry on in database 0.
-    copy.on("error", events.broken);
-    return connection(copy, events);
+    copy.on("error", onBroken);
+    // Some releases do not await their own SELECT, and carry on in database 0 if it fails.
+    const connect = () => copy.connect().then(() => (db === 0 ? "OK" : copy.select(db)));
+    return { ...connection(copy, onBroken), connect };
   };
+  return { keyPrefix, open, hasMoved: () => client.status === "ready" && selected() !== db };
 }
 
-function clusterOpener(client: Cluster) {
-  return (events: ConnectionEvents): Connection => {
+function cluster(client: Cluster): Library {
+  const open: Library["open"] = (onBroken) => {
     const copy = client.duplicate([], {
       lazyConnect: true,
+      keyPrefix: "",
       enableReadyCheck: false,
       // Without it, ioredis refuses a command for a node that it is just connecting to.
       enableOfflineQueue: true,
@@ -81,36 +87,29 @@ function clusterOpener(client: Cluster) {
       redisOptions: { ...client.options.redisOptions, ...NODE_OPTIONS },
     });
     copy.on("error", (error: Error & { lastNodeError?: Error }) =>
-      events.broken(error.lastNodeError ?? error),
+      onBroken(error.lastNodeError ?? error),
     );
-    copy.on("-node", events.impaired);
-    return connection(copy, events);
+    routeByKey(copy);
+    return connection(copy, onBroken);
   };
-}
-
-function connection(copy: Redis | Cluster, events: ConnectionEvents): Connection {
-  copy.on("end", () => events.broken(new Error("Connection is closed.")));
-  return {
-    connect: () => copy.connect(),
-    send: async (key, name, words) => copy.sendCommand(new KeyedCommand(key, name, words)),
-    subscribe(channel, onMessage) {
-      copy.on("message", (_channel: string, message: string) => onMessage(message));
-      return copy.subscribe(channel);
-    },
-    destroy: () => copy.disconnect(),
-  };
+  return { keyPrefix: client.options.keyPrefix, open };
 }
 
 /** ioredis does not know where a module's command has its key, and would pick any node. */
-class KeyedCommand extends Command {
-  readonly #key: Word;
+function routeByKey(copy: Cluster): void {
+  const sendCommand = copy.sendCommand.bind(copy);
+  copy.sendCommand = (command, ...rest) => {
+    const key = command.args[command.name.startsWith("DLOCK.M") ? 1 : 0] as Word;
+    if (command.name.startsWith("DLOCK.")) command.getKeys = () => [key];
+    return sendCommand(command, ...rest);
+  };
+}
 
-  constructor(key: Word, name: string, words: Word[]) {
-    super(name, words);
-    this.#key = key;
-  }
-
-  override getKeys(): Word[] {
-    return [this.#key];
-  }
+function connection(copy: Redis | Cluster, onBroken: (cause: unknown) => void): Connection {
+  copy.on("end", () => onBroken(new Error("Connection is closed.")));
+  return {
+    connect: async () => copy.connect(),
+    send: async ({ name, words }) => copy.call(name, words),
+    destroy: () => copy.disconnect(),
+  };
 }

@@ -1,143 +1,114 @@
-import { type LockError, LockUnavailable } from "./errors.js";
-import { fromNetwork, fromReply } from "./failures.js";
-import type { Connection, Library } from "./library.js";
-import { alarm, now } from "./time.js";
+import { closedError, fromLibrary, isUnavailable, noAnswer } from "./failures.js";
+import type { Command, Connection, Library } from "./library.js";
+import { now, sleep } from "./time.js";
 
 const REDIAL_MS = 100;
-/** The pause before a dial while another is under way, or while the old connection still works. */
-const SPARE_DIAL_MS = 500;
-/** A replaced connection stays open for this long, so that its waiters can move their places. */
-const LINGER_MS = 2000;
+/** To replace a younger connection would only find the same servers again. */
+const SHORTEST_USE_MS = 500;
+/** A dial that runs out of the first is followed by dials with the second, for a slow machine. */
+const DIAL_LIMITS_MS = { first: 10_000, later: 60_000 };
+/** Silence is counted in ticks, so that a blocked event loop is not taken for a silent server. */
+const TICKS_TO_STALL = 5;
 
-/** Told when the connection changes, or why a new one could not be made. */
-type Watcher = (failure?: LockError) => void;
+/** One connection, with the functions that fail whatever waits on it, oldest first. */
+type Line = { connection: Connection; waiting: Set<(error: Error) => void>; drop(): void };
 
-/** Provides one working connection, and makes another when that breaks or is in doubt. */
+/** Has one connection at a time. After a failure it makes another, which finds a new primary. */
 export class Link {
-  current: Connection | undefined;
-  readonly watchers = new Set<Watcher>();
+  current: Line | undefined;
   readonly #library: Library;
-  readonly #timeoutMs: number;
-  readonly #prepare: ((connection: Connection) => Promise<unknown>) | undefined;
-  /** Connections that are not ready yet, oldest first, with the means to cancel their timers. */
-  readonly #dialing = new Map<Connection, () => void>();
-  readonly #lingering = new Map<Connection, () => void>();
+  readonly #stallMs: number;
+  readonly #lines = new Set<Line>();
+  #dial: Promise<Line> | undefined;
   #dialedAt = -Infinity;
-  #cancelDial: (() => void) | undefined;
-  #closed = false;
+  #readyAt = Infinity;
+  #dialLimitMs = DIAL_LIMITS_MS.first;
 
-  constructor(
-    library: Library,
-    timeoutMs: number,
-    prepare?: (connection: Connection) => Promise<unknown>,
-  ) {
+  constructor(library: Library, stallMs: number) {
     this.#library = library;
-    this.#timeoutMs = timeoutMs;
-    this.#prepare = prepare;
+    this.#stallMs = stallMs;
   }
 
-  /** Starts a new connection, as soon as the pause since the last one allows. */
-  dial(): void {
-    if (this.#closed || this.#cancelDial) return;
-    const pause = this.current || this.#dialing.size > 0 ? SPARE_DIAL_MS : REDIAL_MS;
-    this.#cancelDial = alarm(this.#dialedAt + pause, () => {
-      this.#cancelDial = undefined;
-      this.#open();
+  connect(): Promise<Line> {
+    this.#dial ??= this.#open().finally(() => {
+      this.#dial = undefined;
     });
+    return this.#dial;
   }
 
-  /** Resolves when the first try to connect has ended, either way. */
-  start(): Promise<void> {
-    return new Promise((resolve) => {
-      const watcher = () => {
-        this.watchers.delete(watcher);
-        resolve();
-      };
-      this.watchers.add(watcher);
-      this.dial();
-    });
+  async send(command: Command): Promise<unknown> {
+    const line = this.current ?? (await this.connect());
+    return this.#await(line, line.connection.send(command));
   }
 
-  /** `connection` stays in use until the new one is ready, since the server may only be slow. */
-  replace(connection: Connection | undefined): void {
-    if (connection === this.current) this.dial();
-  }
-
+  /** `connect` works afterwards too. */
   close(): void {
-    this.#closed = true;
-    this.#cancelDial?.();
-    for (const spare of [...this.#dialing.keys(), ...this.#lingering.keys()]) this.#drop(spare);
-    if (this.current) this.#drop(this.current);
-    this.#tell();
+    for (const line of this.#lines) line.drop();
   }
 
-  #open(): void {
-    this.#dialedAt = now();
-    // The oldest dial gets its full time, for a slow network. The newest finds one that has healed.
-    const [, newest] = this.#dialing.keys();
-    if (newest) this.#drop(newest);
-    let connection: Connection;
+  #await<T>(line: Line, reply: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const onFailure = (cause: unknown) => {
+        const error = fromLibrary(cause);
+        // The line stays open for the other commands, which may be for other nodes.
+        const isOld = line === this.current && now() > this.#readyAt + SHORTEST_USE_MS;
+        if (isOld && isUnavailable(error)) this.current = undefined;
+        reject(error);
+      };
+      line.waiting.add(reject);
+      reply.then(resolve, onFailure).then(() => line.waiting.delete(reject));
+    });
+  }
+
+  async #open(): Promise<Line> {
+    const drop = (error = closedError()) => {
+      if (!this.#lines.delete(line)) return;
+      if (line === this.current) this.current = undefined;
+      clearInterval(watchdog);
+      for (const reject of line.waiting) reject(error);
+      // Not from inside one of the library's own events, whose state may be half changed.
+      Promise.resolve()
+        .then(connection.destroy)
+        .catch(() => {});
+    };
+    // The server may have run a command, whatever it then said to the connection.
+    let isReady = false;
+    const connection = this.#library.open((cause) =>
+      drop(isReady ? noAnswer() : fromLibrary(cause)),
+    );
+    const line: Line = { connection, waiting: new Set(), drop };
+    this.#lines.add(line);
+    let watchdog = setTimeout(() => {
+      this.#dialLimitMs = DIAL_LIMITS_MS.later;
+      drop(noAnswer());
+    }, this.#dialLimitMs);
     try {
-      connection = this.#library.open({
-        broken: (cause) => this.#fail(connection, this.#explain(cause)),
-        impaired: () => this.replace(connection),
-      });
-    } catch (cause) {
-      this.#tell(this.#explain(cause));
-      return;
+      await this.#await(line, sleep(this.#dialedAt + REDIAL_MS - now()));
+      this.#dialedAt = now();
+      await this.#await(line, connection.connect());
+    } catch (error) {
+      drop();
+      throw error;
     }
-    const expire = () => this.#fail(connection, new LockUnavailable("The server did not answer."));
-    this.#dialing.set(connection, alarm(now() + this.#timeoutMs, expire));
-    connection
-      .connect()
-      .then(() => this.#dialing.has(connection) && this.#prepare?.(connection))
-      .then(
-        () => this.#adopt(connection),
-        (cause) => this.#fail(connection, this.#explain(cause)),
-      );
+    if (!this.#lines.has(line)) throw noAnswer();
+    clearTimeout(watchdog);
+    isReady = true;
+    this.current = line;
+    this.#readyAt = now();
+    this.#dialLimitMs = DIAL_LIMITS_MS.first;
+    watchdog = this.#watch(line, () => drop(noAnswer()));
+    return line;
   }
 
-  #adopt(connection: Connection): void {
-    const cancelExpiry = this.#dialing.get(connection);
-    if (!cancelExpiry) return;
-    cancelExpiry();
-    this.#dialing.delete(connection);
-    for (const rival of this.#dialing.keys()) this.#drop(rival);
-    this.#cancelDial?.();
-    this.#cancelDial = undefined;
-    const old = this.current;
-    if (old) {
-      const cancel = alarm(now() + LINGER_MS, () => this.#drop(old));
-      this.#lingering.set(old, cancel);
-    }
-    this.current = connection;
-    this.#tell();
-  }
-
-  #fail(connection: Connection, failure: LockError): void {
-    const wasCurrent = connection === this.current;
-    const wasDialing = this.#dialing.has(connection);
-    if (!wasCurrent && !wasDialing && !this.#lingering.has(connection)) return;
-    this.#drop(connection);
-    if (wasCurrent) this.#tell();
-    else if (wasDialing && !this.current) this.#tell(failure);
-  }
-
-  #drop(connection: Connection): void {
-    for (const spares of [this.#dialing, this.#lingering]) {
-      spares.get(connection)?.();
-      spares.delete(connection);
-    }
-    if (connection === this.current) this.current = undefined;
-    // Not from inside one of the library's own events, whose state may be half changed.
-    queueMicrotask(() => connection.destroy());
-  }
-
-  #explain(cause: unknown): LockError {
-    return this.#library.isReply(cause) ? fromReply(cause) : fromNetwork(cause);
-  }
-
-  #tell(failure?: LockError): void {
-    for (const watcher of this.watchers) watcher(failure);
+  /** Drops a line whose oldest command gets no reply, or that is out of use and has finished. */
+  #watch(line: Line, drop: () => void): NodeJS.Timeout {
+    let suspect: unknown;
+    let ticks = 0;
+    return setInterval(() => {
+      const [oldest] = line.waiting;
+      ticks = oldest === suspect ? ticks + 1 : 1;
+      suspect = oldest;
+      if (oldest ? ticks >= TICKS_TO_STALL : line !== this.current) drop();
+    }, this.#stallMs / TICKS_TO_STALL);
   }
 }

@@ -1,162 +1,127 @@
+// It imports only types, so it serves any release of node-redis that a project has.
 import { setMaxListeners } from "node:events";
-import {
-  createClient,
-  createCluster,
-  createSentinel,
-  ErrorReply,
-  type RedisClientOptions,
-  type RedisClusterOptions,
-  type RedisSentinelOptions,
-} from "redis";
-import { type Connection, type ConnectionEvents, rotated } from "./library.js";
-import { createLocks, PATIENCE_MS } from "./locks.js";
-import { clientTerms } from "./settings.js";
-import { now, settled } from "./time.js";
+import type * as redis from "redis";
+import { fromLibrary, refusals } from "./failures.js";
+import type { Library, Word } from "./library.js";
+import { createLocks } from "./locks.js";
 import type { ClientSettings, Locks } from "./types.js";
 
 export * from "./index.js";
 
-/** What `createClient`, `createSentinel` or `createCluster` returns, with any type arguments. */
-interface Client {
-  readonly isOpen: boolean;
-  duplicate(): unknown;
-}
-
-type Options = RedisClientOptions | RedisSentinelOptions | RedisClusterOptions;
-type Opener = (events: ConnectionEvents, signal: AbortSignal) => Connection;
+/** What `createClient`, `createClientPool`, `createSentinel` or `createCluster` returns. */
+type Client = { readonly isOpen: boolean; connect(): unknown };
+type Server = redis.RedisClientType;
+type Adapter = Omit<Library, "keyPrefix">;
 
 /** No type mapping, cache or time limit of the user's applies to the lock commands. */
 const PLAIN = { commandOptions: { timeout: undefined }, clientSideCache: undefined };
 
 /**
- * Opens two connections with the settings of `client`, one for commands and one for messages.
+ * Opens two connections with the settings of `client`, one for commands and one for polls.
  * `client` itself is not changed. A server that is away does not make this reject.
  */
 export async function connectLock(client: Client, settings: ClientSettings = {}): Promise<Locks> {
-  const terms = clientTerms(settings);
-  const options = optionsOf(client);
-  let opener: Opener;
-  if ("rootNodes" in options) opener = clusterOpener(options);
-  else if ("sentinelRootNodes" in options) opener = sentinelOpener(options);
-  else
-    opener = serverOpener({ ...options, database: (await database(client)) ?? options.database });
-
-  const open = (events: ConnectionEvents): Connection => {
-    // The library's `destroy` misses sockets that are still connecting or looking for the primary.
-    const sockets = new AbortController();
-    setMaxListeners(0, sockets.signal);
-    const connection = opener(events, sockets.signal);
-    const destroy = () => {
-      connection.destroy();
-      sockets.abort();
-    };
-    return { ...connection, destroy };
-  };
-  return createLocks({ keyPrefix: options.keyPrefix, open, isReply }, terms);
-}
-
-function isReply(error: unknown): error is Error {
-  return error instanceof ErrorReply;
-}
-
-/** A Sentinel client shows its options only to the constructor that `duplicate` calls. */
-function optionsOf(client: Client): Options {
-  let options: Options | undefined;
-  class Recorder {
-    constructor(given: Options) {
-      options = given;
-    }
+  if (typeof client?.isOpen !== "boolean" || !("on" in client)) {
+    throw new TypeError("client must be a client, a pool, a Sentinel or a cluster of node-redis.");
   }
-  if (typeof client?.isOpen === "boolean" && typeof client.duplicate === "function") {
-    Object.create(Object.create(client, { constructor: { value: Recorder } })).duplicate();
-  }
-  if (options) return options;
-  throw new TypeError("client must come from createClient, createSentinel or createCluster.");
+  // A pool, a Sentinel and a cluster show their prefix nowhere else, and old releases apply none.
+  const keyPrefix = (client as { _keyPrefix?: Word })._keyPrefix;
+  const adapt = "masters" in client ? cluster : "getMasterNode" in client ? sentinel : server;
+  return createLocks({ keyPrefix, ...adapt(client as never) }, settings);
 }
 
-/** `select` may have changed the database, and the library does not tell. */
-async function database(client: Client): Promise<number | undefined> {
-  const server = client as ReturnType<typeof createClient>;
-  if (!server.isReady) return undefined;
-  let db: number | undefined;
-  const asked = server.sendCommand(["CLIENT", "INFO"]).then((info) => {
-    const [, digits] = / db=(\d+)/.exec(String(info)) ?? [];
-    if (digits) db = Number(digits);
+/** `select` may have changed it, and the library does not tell. */
+async function selectedDatabase(client: Server): Promise<number | undefined> {
+  const hasConnected = client.isReady || (client.isOpen && client.socketEpoch > 0);
+  if (!hasConnected) return client.options?.database;
+  const info = await client.sendCommand(["CLIENT", "INFO"]).catch((error) => {
+    // An ACL may forbid the question, and a subscriber cannot ask it.
+    if (!client.isPubSubActive && !/^(NOPERM|ERR) /.test(error?.message)) throw error;
   });
-  await settled(asked, now() + PATIENCE_MS);
-  return db;
+  const [, digits] = / db=(\d+)/.exec(String(info)) ?? [];
+  return digits ? Number(digits) : client.options?.database;
 }
 
-/** The package has its own time limits and resends. */
-function nodeOptions<T extends { socket?: object }>(options: T | undefined, signal: AbortSignal) {
+/** The package has its own time limits and resends. The URL has been parsed into the rest. */
+function nodeOptions({ options }: Pick<Server, "options">, { signal }: AbortController): object {
+  setMaxListeners(0, signal);
   const socket = { ...options?.socket, reconnectStrategy: false, socketTimeout: undefined, signal };
-  return { ...options, ...PLAIN, commandsQueueMaxLength: undefined, socket } as unknown as T;
+  const unset = { url: undefined, commandsQueueMaxLength: undefined, legacyMode: undefined };
+  return { ...options, ...PLAIN, ...unset, socket };
 }
 
-function serverOpener(options: RedisClientOptions): Opener {
-  return (events, signal) => {
-    // The URL has been parsed into the other options, and would override the database.
-    const copy = createClient({ ...nodeOptions(options, signal), url: undefined });
-    copy.on("error", events.broken);
+/** The signal closes the sockets that are still connecting, which the library misses. */
+function destroy(
+  copy: Server | redis.RedisClusterType | undefined,
+  sockets: AbortController,
+): unknown {
+  queueMicrotask(() => sockets.abort());
+  return copy?.destroy ? copy.destroy() : copy?.disconnect();
+}
+
+function server(client: Server | redis.RedisClientPoolType): Adapter {
+  const inspect = async (member: Server) => ({ member, database: await selectedDatabase(member) });
+  let original: Awaited<ReturnType<typeof inspect>> | undefined;
+  const open: Library["open"] = (onBroken) => {
+    const sockets = new AbortController();
+    let copy: Server;
     return {
-      connect: () => copy.connect(),
-      send: (_key, name, words) => copy.sendCommand([name, ...words]),
-      subscribe: (channel, onMessage) => copy.subscribe(channel, onMessage),
-      destroy: () => copy.destroy(),
+      async connect() {
+        original ??= await ("totalClients" in client ? client.execute(inspect) : inspect(client));
+        sockets.signal.throwIfAborted();
+        const { member, database } = original;
+        copy = member.duplicate({ ...nodeOptions(member, sockets), database });
+        await copy.on("error", onBroken).connect();
+      },
+      send: async ({ name, words }) => copy.sendCommand([name, ...words]),
+      destroy: () => destroy(copy, sockets),
     };
   };
+  return { open };
 }
 
-function sentinelOpener(options: RedisSentinelOptions): Opener {
-  let turn = 0;
-  return (events, signal) => {
-    const copy = createSentinel({
-      ...options,
-      ...PLAIN,
-      sentinelRootNodes: rotated(options.sentinelRootNodes, turn++),
-      nodeClientOptions: nodeOptions(options.nodeClientOptions, signal),
-      sentinelClientOptions: nodeOptions(options.sentinelClientOptions, signal),
-      maxCommandRediscovers: 0,
-      masterPoolSize: 1,
-      replicaPoolSize: 0,
-      reserveClient: true,
-      passthroughClientErrorEvents: false,
-    });
-    // This is the subscriber's socket or one Sentinel of several, so it need not be the end.
-    copy.on("error", events.impaired);
-    copy.on("client-error", ({ type, error }) => type === "MASTER" && events.broken(error));
-    copy.on("reconnecting", () => events.broken(new Error("The primary has changed.")));
+function sentinel(client: redis.RedisSentinelType): Adapter {
+  // A Sentinel client of node-redis 5 cannot be copied.
+  const isShared = typeof client.duplicate !== "function";
+  const own = {
+    masterPoolSize: 1,
+    replicaPoolSize: 0,
+    reserveClient: true,
+    maxCommandRediscovers: 0,
+  };
+  const open: Library["open"] = (onBroken) => {
+    const copy = isShared ? undefined : client.duplicate({ ...PLAIN, ...own });
+    // An error may be from one Sentinel of several, so it need not be the end.
+    copy?.on("error", () => {});
+    copy?.on("client-error", ({ type, error }) => type === "MASTER" && onBroken(error));
     return {
-      connect: () => copy.connect(),
-      send: (_key, name, words) => copy.sendCommand(false, [name, ...words]),
-      subscribe: (channel, onMessage) => copy.subscribe(channel, onMessage),
-      destroy: () => void copy.destroy().catch(() => {}),
+      connect: async () => copy?.connect(),
+      send: async ({ name, words }) => (copy ?? client).sendCommand(false, [name, ...words]),
+      destroy: () => copy?.destroy(),
     };
   };
+  return { open, isShared };
 }
 
-function clusterOpener(options: RedisClusterOptions): Opener {
-  return (events, signal) => {
-    const copy = createCluster({
-      ...options,
-      ...PLAIN,
-      rootNodes: options.rootNodes.map((node) => nodeOptions(node, signal)),
-      defaults: nodeOptions(options.defaults, signal),
-      useReplicas: false,
-      // A node that is down must not keep the client from the others.
-      minimizeConnections: true,
-    });
+function cluster(client: redis.RedisClusterType): Adapter {
+  const open: Library["open"] = () => {
+    const sockets = new AbortController();
+    // A cluster does not show its options, but the client of a node has them.
+    const node = client.masters.find((master) => master.client?.options)?.client;
+    const defaults = node && { defaults: nodeOptions(node, sockets) };
+    // A node that is down must not keep the client from the others.
+    const own = { ...PLAIN, ...defaults, useReplicas: false, minimizeConnections: true };
+    const copy = client.duplicate(own) as redis.RedisClusterType;
     // The library says only that no node is available, even if each refused the password.
-    let refusal: Error | undefined;
+    let refusal: unknown;
     copy.on("error", (error) => {
-      if (isReply(error)) refusal = error;
+      if (refusals.has(fromLibrary(error))) refusal = error;
     });
-    copy.on("node-error", events.impaired);
     return {
       connect: () => copy.connect().catch((error) => Promise.reject(refusal ?? error)),
-      send: (key, name, words) => copy.sendCommand(key, false, [name, ...words]),
-      subscribe: (channel, onMessage) => copy.subscribe(channel, onMessage),
-      destroy: () => copy.destroy(),
+      send: async ({ key, name, words }) => copy.sendCommand(key, false, [name, ...words]),
+      destroy: () => destroy(copy, sockets),
     };
   };
+  return { open };
 }

@@ -1,4 +1,5 @@
 // Checks the caller's arguments, and fills in the defaults.
+import type { Word } from "./library.js";
 import type { ClientSettings, Keys, LockSettings, ResumeSettings } from "./types.js";
 
 /** The longest time that the server takes. */
@@ -14,10 +15,8 @@ export interface HoldTerms {
 
 export interface LockTerms extends HoldTerms {
   waitMs: number;
-  recheckMs: number;
-  maxHoldMs: number;
   /** Options for every `DLOCK.ACQUIRE` of the acquisition. */
-  options: (string | number)[];
+  options: string[];
 }
 
 export function integer(name: string, value: unknown, least = 1, most = YEAR_MS): number {
@@ -33,11 +32,12 @@ function flag(name: string, value: unknown): boolean {
   return value;
 }
 
-export function keyList(keys: Keys): string[] {
+export function keyList(keys: Keys, prefix: Word = ""): Word[] {
   const list: unknown[] = Array.isArray(keys) ? [...new Set(keys)] : [keys];
   if (!list.every((key) => typeof key === "string")) throw new TypeError("A key must be a string.");
   integer("The number of keys", list.length, 1, MOST_KEYS);
-  return list;
+  if (typeof prefix === "string") return list.map((key) => prefix + key);
+  return list.map((key) => Buffer.concat([prefix, Buffer.from(key)]));
 }
 
 export function clientTerms({ timeoutMs = 5000, foreignIsBusy = false }: ClientSettings) {
@@ -61,26 +61,11 @@ export function holdTerms(settings: ResumeSettings, maxHoldMs = Infinity): HoldT
   };
 }
 
-const LOCK_SETTINGS: Record<keyof LockSettings, true> = {
-  autoRenew: true,
-  inside: true,
-  leaseMs: true,
-  limit: true,
-  maxHoldMs: true,
-  minHoldMs: true,
-  recheckMs: true,
-  shared: true,
-  signal: true,
-  waitMs: true,
-  weight: true,
-};
-
 export function lockTerms(settings: LockSettings): LockTerms {
+  const { limit, weight, minHoldMs, maxHoldMs, shared = limit !== undefined, ...rest } = settings;
+  const { waitMs = 10_000, leaseMs, autoRenew, signal, inside: _, ...unknown } = rest;
   // To ignore a mistyped `minHoldMs` or `limit` would give a different lock in silence.
-  const unknown = Object.keys(settings).find((name) => !Object.hasOwn(LOCK_SETTINGS, name));
-  if (unknown !== undefined) throw new TypeError(`${unknown} is not a setting of a lock.`);
-  const { limit, weight, minHoldMs, maxHoldMs, shared = limit !== undefined } = settings;
-  const { waitMs = 10_000, recheckMs = 2000 } = settings;
+  for (const name in unknown) throw new TypeError(`${name} is not a setting of a lock.`);
   if (typeof waitMs !== "number" || Number.isNaN(waitMs)) {
     throw new TypeError("waitMs must be a number.");
   }
@@ -93,12 +78,6 @@ export function lockTerms(settings: LockSettings): LockTerms {
   if (weight !== undefined) options.push("WEIGHT", integer("weight", weight, 1, limit));
   if (minHoldMs !== undefined) options.push("MINHOLD", integer("minHoldMs", minHoldMs));
   if (maxHoldMs !== undefined) options.push("MAXHOLD", integer("maxHoldMs", maxHoldMs));
-  const cap = maxHoldMs ?? Infinity;
-  return {
-    ...holdTerms(settings, cap),
-    waitMs,
-    recheckMs: integer("recheckMs", recheckMs),
-    maxHoldMs: cap,
-    options,
-  };
+  const hold = holdTerms({ leaseMs, autoRenew, signal }, maxHoldMs);
+  return { ...hold, waitMs, options: options.map(String) };
 }

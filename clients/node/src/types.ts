@@ -4,7 +4,7 @@
 export type Keys = string | readonly string[];
 
 export interface ClientSettings {
-  /** The time limit of one command, with its resends. The default is 5,000. */
+  /** The time limit of a call that does not wait for a lock. The default is 5,000. */
   timeoutMs?: number | undefined;
   /** Treats another kind of lock on the key as busy, for a rolling deploy. */
   foreignIsBusy?: boolean | undefined;
@@ -34,8 +34,6 @@ export interface LockSettings extends ResumeSettings {
   maxHoldMs?: number | undefined;
   /** A hold that you will not release before this call ends. The server can then find deadlocks. */
   inside?: Hold | undefined;
-  /** How often a waiter asks again, in case a message was lost. The default is 2,000. */
-  recheckMs?: number | undefined;
 }
 
 export interface Hold extends AsyncDisposable {
@@ -48,6 +46,8 @@ export interface Hold extends AsyncDisposable {
   timeLeftMs(): number;
   /** Makes the hold last at least `leaseMs` from now, within its cap. Returns the time left. */
   renew(leaseMs: number): Promise<number>;
+  /** Makes an exclusive hold shared, with no gap. It changes several keys one by one. */
+  downgrade(): Promise<void>;
   /** Rejects with `LockLost` if the hold was lost. A second call has the result of the first. */
   release(): Promise<void>;
   /** Stops renewing and leaves the hold for `resume`. Throws `LockLost` if the hold was lost. */
@@ -68,7 +68,7 @@ export interface Locks {
   resume(keys: Keys, owner: string, token: number, settings?: ResumeSettings): Promise<Hold>;
   /**
    * Ends the waits and closes the package's own connections, within a second. Holds that remain are
-   * lost. They run out with their leases, because their work may still be running.
+   * lost. Each is released when its function ends, by `release`, or when the process ends.
    */
   close(): Promise<void>;
 }

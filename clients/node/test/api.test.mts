@@ -3,15 +3,23 @@ import { getEventListeners, once } from "node:events";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import { inspect } from "node:util";
-import { LockBusy, LockDeadlock, LockDenied, LockGrace, LockLost, type LockSettings } from "dlock";
-import { connectLock } from "dlock/ioredis";
-import { Redis } from "ioredis";
+import {
+  LockBusy,
+  LockDeadlock,
+  LockDenied,
+  LockGrace,
+  LockLost,
+  type LockSettings,
+} from "redis-dlock";
+import { connectLock } from "redis-dlock/ioredis";
+import { Redis } from "./libraries.mjs";
 import {
   admin,
   block,
   host,
   isHeld,
   LONG,
+  lost,
   newKey,
   open,
   port,
@@ -21,14 +29,17 @@ import {
   waiters,
 } from "./support.mjs";
 
-const lost = { name: "LockLost", message: /^NOTHELD / };
-
 function blockEventLoop(ms: number): void {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 }
 
 test("import and require give the same classes from every entry point", async () => {
-  for (const name of ["dlock", "dlock/ioredis", "dlock/node-redis"]) {
+  for (const name of [
+    "redis-dlock",
+    "redis-dlock/ioredis",
+    "redis-dlock/iovalkey",
+    "redis-dlock/node-redis",
+  ]) {
     assert.equal(createRequire(import.meta.url)(name).LockBusy, LockBusy);
     assert.equal((await import(name)).LockBusy, LockBusy);
   }
@@ -70,6 +81,38 @@ test("await using releases, unless the hold was released or detached", async (t)
   await using resumed = await resume(key, owner, token);
   await admin.del(key);
   await assert.rejects(resumed.release(), lost);
+});
+
+test("a downgrade of several keys lets readers in, and a loss of any is still told", async (t) => {
+  const { acquire } = await open(t);
+  const keys = [newKey(), newKey()] as const;
+  const hold = await acquire(keys, { leaseMs: LONG, autoRenew: false });
+  await hold.downgrade();
+  await (await acquire(keys, { shared: true, waitMs: 0 })).release();
+  assert.ok(hold.timeLeftMs() > LONG / 2);
+  await Promise.all([once(hold.signal, "abort"), admin.call("DLOCK.REVOKE", keys[0])]);
+  await assert.rejects(hold.downgrade(), lost);
+  await assert.rejects(hold.release(), lost);
+  assert.equal(await admin.exists(...keys), 0);
+});
+
+test("a hold that nobody can release runs out, and no other", async (t) => {
+  const { acquire, lock } = await open(t);
+  const [dropped, kept, working] = [newKey(), newKey(), newKey()];
+  const { release } = await acquire(kept, { leaseMs: LONG });
+  const work = await new Promise<AbortSignal>((started) => {
+    void lock(working, ({ signal }) => new Promise(() => started(signal)));
+  });
+  const { signal } = await acquire(dropped, { leaseMs: 2000 });
+  await until("the hold to be collected", async () => {
+    assert.ok(globalThis.gc, "this needs --expose-gc");
+    globalThis.gc();
+    return signal.aborted;
+  });
+  assert.match(signal.reason.message, /dropped/);
+  await until("its lease to run out", async () => !(await isHeld(dropped)));
+  assert.equal(work.aborted, false);
+  await release();
 });
 
 test("a limit reaches the server, and a cap limits the lease", async (t) => {
@@ -163,7 +206,7 @@ test("times beyond the range of setTimeout work", async (t) => {
   const key = newKey();
   const year = 365 * 24 * 3600 * 1000;
   await block(key);
-  const waiting = acquire(key, { leaseMs: year, waitMs: 2 * year, recheckMs: year });
+  const waiting = acquire(key, { leaseMs: year, waitMs: 2 * year });
   await untilWaiters(key, 1);
   await unblock(key);
   const hold = await waiting;
@@ -232,6 +275,7 @@ test("bad arguments reject before anything is taken", async (t) => {
     [{ limit: 2, shared: false }, TypeError],
     [{ inside: { token: 1 } }, TypeError],
     [{ signal: new AbortController() }, TypeError],
+    [{ recheckMs: 1000 }, TypeError],
     [{ minHoldMS: 1000 }, TypeError],
   ];
   for (const [settings, Kind] of cases) {

@@ -1,6 +1,7 @@
 // Makes the Redis library's client for the driver, as a user would.
 import { readFileSync } from "node:fs";
-import type { Locks } from "dlock";
+import type * as ioredis from "ioredis";
+import type { Locks } from "redis-dlock";
 
 type Settings = Record<string, string | undefined>;
 
@@ -27,8 +28,10 @@ function lockSettings({ timeout, foreign }: Settings) {
 }
 
 async function withIoredis(settings: Settings): Promise<Connected> {
-  const { Cluster, Redis } = await import("ioredis");
-  const { connectLock } = await import("dlock/ioredis");
+  // The oldest releases have no export by the name `Redis`.
+  const Redis = (await import("ioredis")).default as unknown as typeof ioredis.Redis;
+  const { Cluster } = Redis as unknown as typeof ioredis;
+  const { connectLock } = await import("redis-dlock/ioredis");
   const { port, sentinels, cluster, user, password, db = 0, cacert } = settings;
   const tls = cacert ? { ca: readFileSync(cacert) } : undefined;
   const options = { username: user, password, db: Number(db), tls };
@@ -43,8 +46,8 @@ async function withIoredis(settings: Settings): Promise<Connected> {
 }
 
 async function withNodeRedis(settings: Settings): Promise<Connected> {
-  const { createClient, createCluster, createSentinel } = await import("redis");
-  const { connectLock } = await import("dlock/node-redis");
+  const { createClient, createCluster, createSentinel } = (await import("redis")).default;
+  const { connectLock } = await import("redis-dlock/node-redis");
   const { port, sentinels, cluster, user, password, db = 0, cacert } = settings;
   const socket = cacert ? { tls: true as const, ca: readFileSync(cacert) } : {};
   const options = { username: user, password, database: Number(db), socket };

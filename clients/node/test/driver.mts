@@ -1,6 +1,6 @@
 // The driver for the shared scenarios. Its protocol is in tests/clients/scenarios/README.md.
 import { createInterface } from "node:readline";
-import * as dlock from "dlock";
+import * as dlock from "redis-dlock";
 import { connect } from "./driver-clients.mjs";
 
 type Fields = Record<string, string | undefined>;
@@ -87,6 +87,11 @@ const verbs: Record<string, (id: string, fields: Fields) => Promise<string | und
   async detach(id) {
     holdOf(id).detach();
     return "detached";
+  },
+
+  async downgrade(id) {
+    await holdOf(id).downgrade();
+    return "downgraded";
   },
 
   async left(id) {

@@ -4,11 +4,10 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { after, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ClientSettings, Locks } from "dlock";
-import * as overIoredis from "dlock/ioredis";
-import * as overNodeRedis from "dlock/node-redis";
-import { Redis } from "ioredis";
-import { createClient } from "redis";
+import type { ClientSettings, Locks } from "redis-dlock";
+import * as overIoredis from "redis-dlock/ioredis";
+import * as overNodeRedis from "redis-dlock/node-redis";
+import { nodeRedis, Redis } from "./libraries.mjs";
 
 export const host = "127.0.0.1";
 export const port = Number(process.env.DLOCK_TEST_PORT);
@@ -21,6 +20,7 @@ export const LONG = 600_000;
 export const admin = new Redis({ host, port });
 after(() => admin.disconnect());
 
+export const lost = { name: "LockLost", message: /^NOTHELD / };
 export const newKey = () => `node:${randomUUID()}`;
 export const isHeld = async (key: string) => (await admin.exists(key)) === 1;
 export const block = (key: string) => admin.call("DLOCK.ACQUIRE", key, "blocker", LONG);
@@ -52,25 +52,34 @@ export async function open(
   const address = { host, port: settings.port ?? port };
   const locks = await (library === "ioredis"
     ? overIoredis.connectLock(new Redis({ ...address, lazyConnect: true }), settings)
-    : overNodeRedis.connectLock(createClient({ socket: address }), settings));
+    : overNodeRedis.connectLock(nodeRedis.createClient({ socket: address }), settings));
   t.after(locks.close);
   return locks;
 }
 
+interface Faults {
+  /** Each new connection carries nothing until this has settled. */
+  admit?: () => Promise<unknown>;
+  rewrite?: (request: string) => string;
+}
+
 /** A path to the server. `cut` closes every connection, and `silent` drops what they carry. */
-export async function startProxy(t: TestContext) {
+export async function startProxy(t: TestContext, { admit, rewrite }: Faults = {}) {
   const sockets = new Set<Socket>();
   let state: "open" | "cut" | "silent" = "open";
-  const server = createServer({ allowHalfOpen: true }, (near) => {
+  const server = createServer({ allowHalfOpen: true }, async (near) => {
     if (state === "cut") return void near.destroy();
-    const far = connect(port, host);
-    const relay = (from: Socket, to: Socket) => {
-      sockets.add(from);
-      from.on("data", (data) => state === "open" && to.write(data));
+    sockets.add(near.on("error", () => {}));
+    await admit?.();
+    const far = connect(port, host).on("error", () => {});
+    sockets.add(far);
+    const relay = (from: Socket, to: Socket, change = (text: string) => text) => {
+      from.setEncoding("latin1");
+      from.on("data", (text: string) => state === "open" && to.write(change(text), "latin1"));
       from.on("end", () => state === "open" && to.end());
-      from.on("error", () => {}).on("close", () => state !== "silent" && to.destroy());
+      from.on("close", () => state !== "silent" && to.destroy());
     };
-    relay(near, far);
+    relay(near, far, rewrite);
     relay(far, near);
   });
   await once(server.listen(0, host), "listening");
@@ -83,4 +92,25 @@ export async function startProxy(t: TestContext) {
     server.close();
   });
   return { port: (server.address() as AddressInfo).port, set };
+}
+
+/** Checks that the user's own client finds the locks, and that a wait gets its grant. */
+export async function handsOver(locks: Locks, client: { type(key: string): Promise<unknown> }) {
+  const key = `{${newKey()}}`;
+  const types = async () => `${await client.type(key)} ${await client.type(`${key}2`)}`;
+  try {
+    const first = await locks.acquire(key, { waitMs: LONG });
+    assert.equal(await types(), "dlock-key none");
+    const waiting = locks.acquire([key, `${key}2`], { waitMs: LONG });
+    // Its reply comes after that to the request above, which is then in the queue.
+    assert.equal(await first.renew(LONG), LONG);
+    await first.release();
+    const second = await waiting;
+    assert.ok(Number.isSafeInteger(second.token) && second.token > first.token);
+    assert.equal(await types(), "dlock-key dlock-key");
+    await second.release();
+    assert.equal(await types(), "none none");
+  } finally {
+    await locks.close();
+  }
 }

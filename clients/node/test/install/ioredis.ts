@@ -1,5 +1,5 @@
-import { connectLock } from "dlock/ioredis";
 import { Redis } from "ioredis";
+import { connectLock } from "redis-dlock/ioredis";
 
 async function main() {
   const client = new Redis(`redis://127.0.0.1:${process.env.DLOCK_TEST_PORT}`);

@@ -1,5 +1,5 @@
-import { connectLock } from "dlock/node-redis";
 import { createClient } from "redis";
+import { connectLock } from "redis-dlock/node-redis";
 
 async function main() {
   const client = await createClient({
@@ -14,7 +14,7 @@ async function main() {
   const during: string = await lock("installed", () => client.type("installed"));
   console.log(during, await client.type("installed"));
   await close();
-  client.destroy();
+  await client.quit();
 }
 
 void main();

@@ -1,0 +1,18 @@
+// The tests run on every supported release of the libraries, with the types of the newest.
+import { createRequire } from "node:module";
+import type * as ioredis from "ioredis";
+import type * as redis from "redis";
+
+const require = createRequire(import.meta.url);
+
+export const Redis: typeof ioredis.Redis = require("ioredis");
+export const Cluster: typeof ioredis.Cluster = require("ioredis").Cluster;
+export const nodeRedis: typeof redis = require("redis");
+
+/** node-redis 4 has no pools, no Sentinel client and no type mappings. */
+export const needsNodeRedis5 = { skip: !("createClientPool" in nodeRedis) };
+
+export function destroy(client: object): unknown {
+  const { destroy, disconnect } = client as Record<string, () => unknown>;
+  return (destroy ?? disconnect)?.call(client);
+}
