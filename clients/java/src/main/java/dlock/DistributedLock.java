@@ -4,13 +4,14 @@ import java.util.concurrent.locks.Lock;
 
 /**
  * A fair lock that is re-entrant for each thread and key, across all the locks of one {@link
- * Dlock}. Re-entry sends nothing, and keeps the terms of the first hold.
+ * Dlock}. Re-entry keeps the first hold, and lengthens its lease if it asks for more.
  *
  * <ul>
  *   <li>{@code tryLock} returns false if the lock is busy or the server is in a grace. Every other
  *       failure is a {@link DlockException}.
- *   <li>If the hold is lost, re-entry and the last {@code unlock} throw {@link LockLostException}.
- *       After that {@code unlock} the thread can lock again.
+ *   <li>If the hold is lost, the last {@code unlock} throws {@link LockLostException}. The thread
+ *       can lock again, with or without that {@code unlock}. But if a renewed hold is lost and
+ *       the thread has not learnt of it from this lock, its next re-entry throws that exception.
  *   <li>{@code unlock} by another thread throws {@link IllegalMonitorStateException}.
  *   <li>Keys that were taken together are released together, when the last of them is unlocked.
  *   <li>{@code newCondition} is not supported.
@@ -28,6 +29,6 @@ public interface DistributedLock extends Lock {
   /** Returns whether this thread has locked this lock, and has not lost it. */
   boolean isHeldByCurrentThread();
 
-  /** Returns how many calls of {@code unlock} this thread owes, even if the hold is lost. */
+  /** Returns how many calls of {@code unlock} this thread owes, or 0 if the hold is lost. */
   int getHoldCount();
 }

@@ -45,9 +45,9 @@ public interface Dlock extends AutoCloseable {
   DistributedSemaphore getSemaphore(String key, int permits);
 
   /**
-   * Ends every wait with an {@link IllegalStateException}, and stops this object's threads. The
-   * Redis client stays open. A hold that is still open counts as lost, and lasts on the server
-   * until its lease ends, because its holder may still be at work.
+   * Ends every wait with an {@link IllegalStateException}, and all renewal. The Redis client stays
+   * open. A hold that is still open counts as lost. It is not released, because its holder may
+   * still be at work, but the holder can still release it.
    */
   @Override
   void close();

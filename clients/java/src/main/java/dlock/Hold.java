@@ -4,7 +4,10 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletionStage;
 
-/** A granted lock, which lasts until it is closed or lost. It is safe for several threads. */
+/**
+ * A granted lock, which lasts until it is closed or lost. It is safe for several threads. Keep a
+ * reference to it: once it is garbage, it is no longer renewed.
+ */
 public interface Hold extends AutoCloseable {
   /** Returns the keys, each once. */
   List<String> keys();
@@ -48,7 +51,7 @@ public interface Hold extends AutoCloseable {
   void detach();
 
   /**
-   * Releases the hold. It ignores interrupts, and a second call does nothing.
+   * Releases the hold, even a lost one. It ignores interrupts, and a second call does nothing.
    *
    * @throws LockLostException if the hold was lost, so the work under it may not have been alone
    * @throws UnavailableException if the server did not answer. The release is then repeated in the

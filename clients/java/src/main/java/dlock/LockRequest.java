@@ -12,7 +12,8 @@ import java.util.concurrent.CompletableFuture;
  *
  * <p>A hold from {@code acquire} or {@code tryAcquire} belongs to the calling thread. While that
  * thread waits for another lock, the server assumes that the hold stays, and answers a cycle with a
- * {@link DeadlockException}. Use {@link #acquireAsync} for a hold that another thread will close.
+ * {@link DeadlockException}. It is released when the program exits after that thread has stopped.
+ * Use {@link #acquireAsync} for a hold that another thread will close.
  *
  * <p>Any method that talks to the server can throw a {@link DlockException}.
  */
@@ -20,7 +21,7 @@ public interface LockRequest {
   /** Sets how long the hold outlives a holder that stops renewing it. The default is 30 s. */
   LockRequest lease(Duration lease);
 
-  /** Caps the whole hold, which is then lost. A longer lease is cut to this. */
+  /** Caps the whole hold, which is then lost. The lease must not be longer. */
   LockRequest maxHold(Duration maxHold);
 
   /** Keeps the lock taken for this long after the grant, even if it is released sooner. */

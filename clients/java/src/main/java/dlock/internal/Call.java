@@ -1,144 +1,79 @@
 package dlock.internal;
 
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.Future;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
 
 /**
- * A command with a time limit, within which it is sent again after a transient failure or on a
- * silent connection. The first real reply to any of the sendings ends it.
+ * Repeats an attempt while its failure may pass, until a time limit. The limit has a timer of its
+ * own, so it holds whatever becomes of the attempt. If the call fails, the attempt is cancelled.
  */
-final class Call {
-  private static final long FIRST_PAUSE = 5 * Time.MILLI;
-  private static final long LONGEST_PAUSE = 150 * Time.MILLI;
+final class Call<T> extends CompletableFuture<T> {
+  static final long LONGEST_PAUSE = 250 * Time.MILLI;
 
-  private final Engine engine;
-  private final Command command;
-  private final long limit;
-  private final CompletableFuture<Reply> result = new CompletableFuture<>();
-  private final SerialExecutor serial = new SerialExecutor();
+  private final Threads threads;
+  private final Supplier<CompletableFuture<T>> attempt;
+  private final Predicate<Failure> mayPass;
+  private volatile CompletableFuture<T> current;
+  private volatile Failure last = Failure.OVERDUE;
 
-  private long patience;
-  private Unanswered unanswered;
-  private boolean resends = true;
-
-  /** The latest sending, or null during a pause. */
-  private Exchange latest;
-
-  private Failure lastFailure = Failure.TIMED_OUT;
-  private long pause = FIRST_PAUSE;
-  private Future<?> timer;
-
-  /** The call ends by {@code deadline}, or sooner by the client's time limit for a command. */
-  Call(Engine engine, Command command, long deadline) {
-    this.engine = engine;
-    this.command = command;
-    this.limit = Math.min(deadline, Time.now() + engine.timeout);
-    // This leaves time for two more connections.
-    this.patience = engine.timeout * 2 / 5;
+  Call(Threads threads, Supplier<CompletableFuture<T>> attempt, Predicate<Failure> mayPass) {
+    this.threads = threads;
+    this.attempt = attempt;
+    this.mayPass = mayPass;
   }
 
-  /** Suspects a silent connection sooner than usual. */
-  Call patience(long nanos) {
-    patience = Math.min(patience, nanos);
+  Call<T> start(long limit) {
+    Future<?> timer = threads.after(limit, () -> completeExceptionally(last));
+    whenComplete(
+        (value, error) -> {
+          timer.cancel(false);
+          cancelAttemptIfFailed();
+        });
+    tryOnce(5 * Time.MILLI);
     return this;
   }
 
-  Call countedIn(Unanswered unanswered) {
-    this.unanswered = unanswered;
-    return this;
+  /** Waits, and ignores interrupts. It throws nothing but a {@link Failure}. */
+  T await() {
+    try {
+      return join();
+    } catch (CompletionException e) {
+      throw Failure.of(e);
+    }
   }
 
-  /** Leaves it to the caller to try again after a failure. */
-  Call once() {
-    resends = false;
-    return this;
-  }
-
-  /** The future never fails. It completes on an I/O thread or the scheduler. */
-  CompletableFuture<Reply> start() {
-    engine.calls.add(this);
-    serial.execute(this::send);
-    return result;
-  }
-
-  void abort() {
-    serial.execute(this::giveUp);
-  }
-
-  private void send() {
-    if (result.isDone()) {
+  private void tryOnce(long pause) {
+    if (isDone()) {
       return;
     }
-    // To withdraw it afterwards would be too late, as another thread may write it at once.
-    if (engine.isStopped()) {
-      giveUp();
-      return;
+    try {
+      current = attempt.get();
+      current.whenComplete((value, error) -> onResult(value, error, pause));
+    } catch (Throwable e) {
+      completeExceptionally(Failure.of(e));
     }
-    if (unanswered != null) {
-      unanswered.sent();
-    }
-    latest = new Exchange(command, this::ended);
-    engine.transport.send(latest);
-    wakeAfter(patience);
+    cancelAttemptIfFailed();
   }
 
-  private void ended(Exchange exchange, Reply reply) {
-    if (unanswered != null) {
-      unanswered.ended(reply);
-    }
-    serial.execute(() -> onReply(exchange, reply));
-  }
-
-  private void onReply(Exchange exchange, Reply reply) {
-    if (result.isDone()) {
-      return;
-    }
-    // A grace answers an acquire. For a holder it means that the server cannot vouch yet.
-    boolean grace = reply.failure() != null && reply.failure().is("GRACE") && !command.acquires();
-    if (!resends || !(reply.isTransient() || grace)) {
-      finish(reply);
-    } else if (exchange == latest) {
-      latest = null;
-      lastFailure = reply.failure();
-      wakeAfter(pause);
-      pause = Math.min(pause * 2, LONGEST_PAUSE);
+  private void onResult(T value, Throwable error, long pause) {
+    if (error == null) {
+      complete(value);
+    } else if (!isDone()) {
+      last = Failure.of(error);
+      if (mayPass.test(last)) {
+        threads.after(pause, () -> tryOnce(Math.min(2 * pause, LONGEST_PAUSE)));
+      } else {
+        completeExceptionally(last);
+      }
     }
   }
 
-  private void wakeAfter(long nanos) {
-    Scheduler.cancel(timer);
-    Exchange awaited = latest;
-    long moment = Math.min(limit, Time.now() + nanos);
-    timer = engine.scheduler.at(moment, () -> serial.execute(() -> onTimer(awaited)));
-  }
-
-  private void onTimer(Exchange awaited) {
-    if (result.isDone() || awaited != latest) {
-      return;
+  private void cancelAttemptIfFailed() {
+    if (isCompletedExceptionally() && current != null) {
+      current.cancel(false);
     }
-    long now = Time.now();
-    // A command that the limit cuts short says little about its connection.
-    boolean overdue = latest != null && now - latest.sentAt() >= Math.min(patience, Time.SECOND);
-    boolean resend = latest == null || (overdue && engine.transport.stalled(latest));
-    if (now >= limit) {
-      giveUp();
-    } else if (resend) {
-      send();
-    } else {
-      wakeAfter(patience);
-    }
-  }
-
-  private void giveUp() {
-    finish(new Reply(null, lastFailure, 0));
-  }
-
-  private void finish(Reply reply) {
-    Scheduler.cancel(timer);
-    engine.calls.remove(this);
-    if (latest != null) {
-      latest.withdraw(Failure.WITHDRAWN);
-    }
-    result.complete(reply);
   }
 }

@@ -1,46 +1,28 @@
 package dlock.internal;
 
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 
 /** One command of the module. It does not change once it has been sent. */
 public final class Command {
-  /** The commands that the client uses. */
-  public enum Name {
-    ACQUIRE,
-    MACQUIRE,
-    RENEW,
-    MRENEW,
-    RELEASE,
-    MRELEASE,
-    DOWNGRADE,
-    CANCEL;
-
-    private final byte[] bytes = ("DLOCK." + name()).getBytes(StandardCharsets.US_ASCII);
-
-    public byte[] bytes() {
-      return bytes;
-    }
-  }
-
-  private final Name name;
+  private final String name;
   private final int keyIndex;
   private final List<String> arguments = new ArrayList<>();
+  private long session;
 
-  private Command(Name single, Name multiple, List<String> keys, String owner) {
+  /** For several keys, it is the form of the command that starts with M. */
+  private Command(String single, String multiple, List<String> keys) {
     name = keys.size() == 1 ? single : multiple;
     keyIndex = keys.size() == 1 ? 0 : 1;
     if (keys.size() > 1) {
       add(keys.size());
     }
     arguments.addAll(keys);
-    add(owner);
   }
 
-  static Command acquire(Terms terms, String owner, long[] holding) {
-    Command command = new Command(Name.ACQUIRE, Name.MACQUIRE, terms.keys(), owner);
-    command.add(terms.lease()).add("IDEMPOTENT");
+  static Command acquire(Terms terms, String owner, long waitMillis, long[] holding) {
+    Command command = new Command("DLOCK.ACQUIRE", "DLOCK.MACQUIRE", terms.keys());
+    command.add(owner).add(terms.lease()).add("IDEMPOTENT").option("WAIT", waitMillis);
     if (terms.shared()) {
       command.add("SHARED");
     }
@@ -54,36 +36,41 @@ public final class Command {
   }
 
   static Command renew(List<String> keys, String owner, long token, long lease) {
-    return new Command(Name.RENEW, Name.MRENEW, keys, owner).add(lease).option("TOKEN", token);
+    Command command = new Command("DLOCK.RENEW", "DLOCK.MRENEW", keys);
+    return command.add(owner).add(lease).option("TOKEN", token);
   }
 
-  /** With the token 0, it releases whichever hold the owner has. */
   static Command release(List<String> keys, String owner, long token) {
-    Command command = new Command(Name.RELEASE, Name.MRELEASE, keys, owner);
-    return command.option("TOKEN", token).add("DEPTH").add("0");
+    Command command = new Command("DLOCK.RELEASE", "DLOCK.MRELEASE", keys);
+    return command.add(owner).option("TOKEN", token).add("DEPTH").add("0");
+  }
+
+  static Command abandon(List<String> keys, String owner) {
+    return new Command("DLOCK.ABANDON", "DLOCK.MABANDON", keys).add(owner);
+  }
+
+  static Command check(String key, String owner, long token) {
+    return new Command("DLOCK.CHECK", null, List.of(key)).add(owner).option("TOKEN", token);
   }
 
   static Command downgrade(String key, String owner, long token) {
-    return new Command(Name.DOWNGRADE, null, List.of(key), owner).option("TOKEN", token);
+    return new Command("DLOCK.DOWNGRADE", null, List.of(key)).add(owner).option("TOKEN", token);
   }
 
-  static Command cancel(List<String> keys, String owner) {
-    return new Command(Name.CANCEL, null, keys.subList(0, 1), owner);
+  static Command poll(String key, String sessionName, long cursor, long millis) {
+    return new Command("DLOCK.POLL", null, List.of(key)).add(sessionName).add(cursor).add(millis);
   }
 
-  Command queue(long millis, String channel) {
-    return option("QUEUE", millis).add(channel);
+  Command inSession(String sessionName, long number) {
+    return add("SESSION").add(sessionName).add(number);
   }
 
-  Command keep(long millis) {
-    return option("KEEP", millis);
+  Command near(long session) {
+    this.session = session;
+    return this;
   }
 
-  boolean acquires() {
-    return name == Name.ACQUIRE || name == Name.MACQUIRE;
-  }
-
-  public Name name() {
+  public String name() {
     return name;
   }
 
@@ -98,6 +85,11 @@ public final class Command {
 
   public String key() {
     return arguments.get(keyIndex);
+  }
+
+  /** The session that last served the key, or 0. Those of one session go to the same server. */
+  public long session() {
+    return session;
   }
 
   private Command option(String word, long value) {

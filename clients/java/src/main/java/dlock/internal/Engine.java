@@ -7,9 +7,9 @@ import dlock.Dlock;
 import dlock.DlockOptions;
 import dlock.Hold;
 import dlock.LockRequest;
+import dlock.internal.Sessions.Promise;
 import java.time.Duration;
 import java.util.Collection;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -17,40 +17,41 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.stream.Stream;
+import java.util.function.Function;
+import java.util.function.Supplier;
 
 /** What the waits and holds of one client share, and its life cycle. */
 public final class Engine implements Dlock {
-  private static final long OVERTIME = Time.SECOND;
-  private static final long WARM_UP = 2_500 * Time.MILLI;
+  /** How long a command may be on its way. */
+  private static final long LONGEST_DELAY = 60 * Time.SECOND;
 
   final long timeout;
   final boolean otherLocksAreBusy;
-  final Scheduler scheduler;
-  final Callbacks callbacks;
   final Transport transport;
+  final Threads threads = new Threads();
   final Owners owners = new Owners();
-  final Inbox inbox = new Inbox(this);
-  final Map<String, Acquisition> waiters = new ConcurrentHashMap<>();
-  final Map<String, Cleanup> cleanups = new ConcurrentHashMap<>();
-  final Set<RenewedHold> holds = ConcurrentHashMap.newKeySet();
-  final Set<Call> calls = ConcurrentHashMap.newKeySet();
-  final ThreadLocal<ThreadHolds> threadHolds = ThreadLocal.withInitial(ThreadHolds::new);
-  final ThreadLocal<Reentries> reentries = ThreadLocal.withInitial(Reentries::new);
+  final Sessions sessions = new Sessions(this);
+  final Custodian custodian = new Custodian(this);
+  final Set<Acquisition> waits = ConcurrentHashMap.newKeySet();
+
+  /** It grows, so that a callback which blocks cannot keep a holder from hearing of a loss. */
+  final Workers callbacks = new Workers(threads, 2, 256);
+
+  /** The commands that end holds and waits, with their limits. They are still sent after the close. */
+  private final Map<Call<Object>, Long> errands = new ConcurrentHashMap<>();
 
   private final AtomicBoolean closed = new AtomicBoolean();
-  private volatile boolean stopped;
-  private volatile long warmAt;
+  private volatile boolean isDrained;
 
-  public Engine(DlockOptions options, Transport.Factory factory) {
+  /** The transport does not connect until it is used. */
+  public Engine(DlockOptions options, Function<Threads, Transport> newTransport) {
     timeout = options.timeout().toNanos();
     otherLocksAreBusy = options.otherLocksAreBusy();
-    scheduler = new Scheduler();
-    callbacks = new Callbacks(scheduler);
-    transport = factory.create(scheduler, () -> scheduler.after(0, this::onDisconnect));
+    transport = newTransport.apply(threads);
   }
 
   @Override
@@ -73,54 +74,83 @@ public final class Engine implements Dlock {
     if (closed.getAndSet(true)) {
       return;
     }
-    holds.forEach(RenewedHold::clientClosed);
-    Stream<CompletableFuture<Void>> rounds =
-        Stream.concat(
-            waiters.values().stream().map(waiter -> waiter.abandon(closedException())),
-            cleanups.values().stream().map(cleanup -> cleanup.settled));
-    awaitAtMost(OVERTIME, CompletableFuture.allOf(rounds.toArray(CompletableFuture<?>[]::new)));
-    stopped = true;
-    calls.forEach(Call::abort);
-    inbox.close();
-    transport.close();
-    scheduler.close();
+    custodian.close();
+    waits.forEach(wait -> wait.end(Failure.CLOSED));
+    sessions.wakeUpCalls().forEach(poll -> insist(poll, Call.LONGEST_PAUSE));
+    awaitErrands();
+    isDrained = true;
+    errands.forEach(
+        (call, limit) -> {
+          if (limit == LONGEST_DELAY) {
+            call.completeExceptionally(Failure.CLOSED);
+          }
+        });
+    disconnectIfDone();
+    try {
+      threads.dismiss(Time.now() + Call.LONGEST_PAUSE);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
   }
 
-  /** No new hold is given out. */
   boolean isClosed() {
     return closed.get();
   }
 
-  /** No command is sent. */
-  boolean isStopped() {
-    return stopped;
+  CompletableFuture<Object> send(Command command, long limit) {
+    return limited(() -> transport.send(command), limit);
   }
 
-  static IllegalStateException closedException() {
-    return new IllegalStateException("the Dlock is closed");
-  }
-
-  /**
-   * When a wait must have its last reply. The first waits get longer, because a new JVM can spend
-   * more than a second loading the Redis library, and that is not the server's fault.
-   */
-  long limitOfWait(long deadline) {
-    if (warmAt == 0) {
-      warmAt = Time.now() + Math.min(WARM_UP, timeout);
+  /** Returns a reply that comes or fails in time, whatever the transport does. */
+  CompletableFuture<Object> limited(Supplier<CompletableFuture<Object>> sending, long limit) {
+    try {
+      CompletableFuture<Object> reply = sending.get();
+      Future<?> timer = threads.after(limit, () -> reply.completeExceptionally(Failure.OVERDUE));
+      // To cancel this stage leaves the limit running, by which a transport finds a dead server.
+      return reply.whenComplete((value, error) -> timer.cancel(false));
+    } catch (Throwable e) {
+      return CompletableFuture.failedFuture(Failure.of(e));
     }
-    return Math.max(deadline + OVERTIME, warmAt);
   }
 
-  /** Wakes the oldest first, since those with no place will queue in this order. */
-  void wakeWaiters() {
-    waiters.values().stream()
-        .sorted(Comparator.comparingLong(waiter -> waiter.startedAt))
-        .forEach(Acquisition::wake);
+  /** Asks until a holder's command has an outcome. It throws nothing but a {@link Failure}. */
+  Promise askAsHolder(Supplier<Command> command) {
+    Supplier<CompletableFuture<Promise>> attempt =
+        () -> {
+          if (isClosed()) {
+            throw Failure.CLOSED;
+          }
+          return sessions.ask(command.get(), timeout / 2, 0);
+        };
+    return new Call<>(threads, attempt, Failure::isTemporary).start(timeout).await();
   }
 
-  private void onDisconnect() {
-    inbox.reset();
-    wakeWaiters();
+  /** Resends a command until it has a reply, or the time is over. */
+  Call<Object> insist(Command command, long limit) {
+    Call<Object> call = new Call<>(threads, () -> send(command, timeout / 2), Failure::isTemporary);
+    errands.put(call, limit);
+    call.whenComplete(
+        (reply, error) -> {
+          errands.remove(call);
+          disconnectIfDone();
+        });
+    return call.start(limit);
+  }
+
+  /** If this fails, a hold that is left runs out by itself. */
+  Call<Object> insistInBackground(Command command) {
+    return insist(command, isDrained ? timeout : LONGEST_DELAY);
+  }
+
+  void awaitErrands() {
+    CompletableFuture<?>[] calls = errands.keySet().toArray(CompletableFuture<?>[]::new);
+    awaitAtMost(Time.SECOND, CompletableFuture.allOf(calls));
+  }
+
+  private void disconnectIfDone() {
+    if (isDrained && errands.isEmpty()) {
+      transport.disconnect();
+    }
   }
 
   /** Gives background work a moment to finish. It goes on if it needs longer. */
@@ -130,7 +160,7 @@ public final class Engine implements Dlock {
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     } catch (ExecutionException | TimeoutException e) {
-      // A lease or a closed connection ends whatever is left.
+      // A lease ends whatever is left.
     }
   }
 

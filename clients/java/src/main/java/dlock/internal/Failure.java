@@ -3,121 +3,146 @@ package dlock.internal;
 import dlock.DeadlockException;
 import dlock.DeniedException;
 import dlock.DlockException;
+import dlock.LockBusyException;
 import dlock.LockGraceException;
 import dlock.LockLostException;
 import dlock.NoModuleException;
 import dlock.UnavailableException;
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
-import java.util.Set;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.TimeoutException;
 
-/** Why a command failed, in the same terms for both libraries. */
-public final class Failure {
-  static final Failure TIMED_OUT = new Failure(null, "no reply in time", null, true);
-  static final Failure WITHDRAWN = new Failure(null, "no connection in time", null, false);
+/** Why a command failed, in the same terms for every library. Users never see this class. */
+public final class Failure extends RuntimeException {
+  public static final Failure OVERDUE = temporary("no reply in time");
+  static final Failure CLOSED = new Failure("", "the Dlock is closed", null, false, false);
+  static final Failure GIVEN_UP = new Failure("", "the caller gave up", null, false, false);
+  static final Failure BUSY = reply("TIMEOUT");
 
+  private static final long serialVersionUID = 1L;
   private static final int MOST_CAUSES = 32;
-  private static final Set<String> TRANSIENT =
-      Set.of(
-          "READONLY",
-          "NOREPLICAS",
-          "TRYAGAIN",
-          "CLUSTERDOWN",
-          "LOADING",
-          "BUSY",
-          "MASTERDOWN",
-          "MISCONF",
-          "UNBLOCKED");
 
-  /** The first word of an error reply, or null for trouble with the connection. */
+  /** The first word of an error reply, or else empty. */
   private final String code;
 
-  private final String message;
-  private final Throwable cause;
-  private final boolean mayHaveRun;
+  private final boolean isTemporary;
+  private final boolean isAnswer;
 
-  private Failure(String code, String message, Throwable cause, boolean mayHaveRun) {
+  private Failure(
+      String code, String message, Throwable cause, boolean isTemporary, boolean isAnswer) {
+    super(message, cause, false, false);
     this.code = code;
-    this.message = message;
-    this.cause = cause;
-    this.mayHaveRun = mayHaveRun;
+    this.isTemporary = isTemporary;
+    this.isAnswer = isAnswer;
+  }
+
+  static Failure temporary(String message) {
+    return new Failure("", message, null, true, false);
+  }
+
+  /** Reads an error reply, or the status of an outcome. */
+  static Failure reply(String text) {
+    String code = text.split(" ", 2)[0];
+    boolean isTemporary =
+        switch (code) {
+          case "READONLY", "NOREPLICAS", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "LOADING", "BUSY",
+              "MOVED", "ASK", "UNBLOCKED", "MISCONF", "NOSESSION", "TOOMANY" -> true;
+          default -> text.startsWith("ERR max number of clients");
+        };
+    return new Failure(code, text, null, isTemporary, true);
   }
 
   /**
-   * Reads a library's exception. Both libraries wrap an error reply to {@code AUTH} or {@code
-   * SELECT}, so the whole chain is searched.
+   * Reads what a library has thrown. Libraries wrap an error reply to {@code AUTH} or {@code
+   * SELECT}, so all the causes are searched. Anything unforeseen is final: waiting would not help.
    *
    * @param errorReply the library's class for an error reply
-   * @param written whether the command may have left this process
+   * @param ownException the base class of the library's exceptions
    */
-  public static Failure of(Throwable thrown, Class<?> errorReply, boolean written) {
-    if (!written && thrown instanceof IllegalStateException) {
-      // The library's client cannot work as it is set up, so to wait would not help.
-      return new Failure("MISUSE", thrown.toString(), null, false);
-    }
+  public static Failure of(Throwable thrown, Class<?> errorReply, Class<?> ownException) {
     List<Throwable> chain = new ArrayList<>(List.of(thrown));
+    boolean isTemporary = false;
     for (int i = 0; i < chain.size() && i < MOST_CAUSES; i++) {
       Throwable link = chain.get(i);
+      if (link instanceof Error) {
+        return of(link);
+      }
       if (errorReply.isInstance(link) && link.getMessage() != null) {
         // The exception is left out, because its message may quote a key with no escaping.
-        return new Failure(link.getMessage().split(" ", 2)[0], link.getMessage(), null, false);
+        return reply(link.getMessage());
       }
+      isTemporary |= ownException.isInstance(link) || link instanceof IOException;
+      isTemporary |= link instanceof TimeoutException || link instanceof CancellationException;
       if (link.getCause() != null) {
         chain.add(link.getCause());
       }
       chain.addAll(List.of(link.getSuppressed()));
     }
-    return new Failure(null, chain.get(chain.size() - 1).toString(), thrown, written);
+    return new Failure("", chain.get(chain.size() - 1).toString(), thrown, isTemporary, false);
   }
 
-  /** The connection ended, with no exception to show for it. */
-  public static Failure disconnected() {
-    return new Failure(null, "the connection was closed", null, false);
+  /** Reads what a future has failed with. */
+  static Failure of(Throwable thrown) {
+    if (thrown instanceof CompletionException && thrown.getCause() != null) {
+      return of(thrown.getCause());
+    }
+    return thrown instanceof Failure failure
+        ? failure
+        : new Failure("", thrown.toString(), thrown, false, false);
   }
 
-  /** The same failure with no code, for a redirection that a cluster client could not finish. */
-  public Failure asTransient() {
-    return new Failure(null, message, cause, mayHaveRun);
+  /** The same failure, for a request that the server has not answered with it. */
+  Failure secondHand() {
+    return new Failure(code, getMessage(), getCause(), isTemporary, false);
   }
 
   public boolean is(String code) {
     return code.equals(this.code);
   }
 
-  boolean mayHaveRun() {
-    return mayHaveRun;
+  public boolean isTemporary() {
+    return isTemporary;
   }
 
-  public boolean isTransient() {
-    return code == null
-        || TRANSIENT.contains(code)
-        || message.startsWith("ERR max number of clients");
+  /** Whether the server has refused the request. If not, it may have run, or may still run. */
+  public boolean isAnswer() {
+    return isAnswer;
   }
 
-  /** Whether the user may run the command, but not with the channel of {@code QUEUE}. */
-  boolean forbidsChannel() {
-    return is("NOPERM") && message.endsWith("the channel of QUEUE");
+  boolean isBusy() {
+    return is("TIMEOUT") || is("CANCELLED");
   }
 
-  DlockException toException(List<String> keys) {
+  /** Whether a holder that gets this has lost its hold. */
+  boolean isLoss() {
+    return is("NOTHELD") || is("WRONGTYPE");
+  }
+
+  RuntimeException toException(List<String> keys) {
+    String message = getMessage();
     String text = Text.lock(keys) + ": " + Text.escape(message);
-    if (isTransient()) {
-      return new UnavailableException("the server is unavailable for " + text, cause);
+    if (this == CLOSED) {
+      return new IllegalStateException(message);
     }
-    String lower = message.toLowerCase(Locale.ROOT);
-    if (lower.startsWith("err unknown command") && lower.contains("dlock.")) {
-      return new NoModuleException("the server does not have the DLOCK module");
+    if (isTemporary) {
+      return new UnavailableException("the server is unavailable for " + text, getCause());
     }
-    if (lower.startsWith("err auth ") || lower.startsWith("err invalid password")) {
+    if (message.startsWith("ERR unknown command") || message.contains("unknown option 'SESSION'")) {
+      return new NoModuleException("the server needs the DLOCK module, 0.3.0 or later");
+    }
+    if (message.startsWith("ERR AUTH ") || message.startsWith("ERR invalid password")) {
       return new DeniedException(text);
     }
     return switch (code) {
+      case "TIMEOUT", "CANCELLED" -> new LockBusyException(Text.lock(keys) + " is busy");
       case "GRACE" -> new LockGraceException(text);
       case "DEADLOCK" -> new DeadlockException(text);
       case "NOTHELD" -> new LockLostException(text);
       case "NOAUTH", "WRONGPASS", "NOPERM" -> new DeniedException(text);
-      default -> new DlockException(text);
+      default -> new DlockException(text, getCause());
     };
   }
 }

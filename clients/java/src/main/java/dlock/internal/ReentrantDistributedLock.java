@@ -13,7 +13,7 @@ import java.util.concurrent.locks.Condition;
 /** The JDK's {@code Lock} over holds. Its state is the thread's, so it has none of its own. */
 final class ReentrantDistributedLock implements DistributedLock {
   private interface Waiting<E extends Exception> {
-    RenewedHold await(Request request, long wait) throws E;
+    LeasedHold await(Request request, long wait) throws E;
   }
 
   private final Engine engine;
@@ -26,12 +26,19 @@ final class ReentrantDistributedLock implements DistributedLock {
 
   @Override
   public void lock() {
-    enter(Time.FOREVER, Request::awaitUninterruptibly);
+    checkGranted(enter(Time.FOREVER, Request::awaitUninterruptibly));
   }
 
   @Override
   public void lockInterruptibly() throws InterruptedException {
-    tryLock(Time.FOREVER, TimeUnit.NANOSECONDS);
+    checkGranted(tryLock(Time.FOREVER, TimeUnit.NANOSECONDS));
+  }
+
+  /** Even a wait with no limit ends if somebody cancels it on the server. */
+  private void checkGranted(boolean isGranted) {
+    if (!isGranted) {
+      throw Failure.BUSY.toException(terms.keys());
+    }
   }
 
   @Override
@@ -48,7 +55,7 @@ final class ReentrantDistributedLock implements DistributedLock {
   }
 
   private <E extends Exception> boolean enter(long wait, Waiting<E> waiting) throws E {
-    Reentries reentries = engine.reentries.get();
+    Reentries reentries = reentries();
     List<String> missing = reentries.missing(terms.keys());
     if (!terms.shared() && reentries.sharesAny(terms.keys())) {
       if (wait == 0) {
@@ -57,8 +64,11 @@ final class ReentrantDistributedLock implements DistributedLock {
       throw new DeadlockException(
           Text.lock(terms.keys()) + ": this thread would wait for its own read lock");
     }
+    if (missing.size() < terms.keys().size()) {
+      reentries.holds(terms.keys()).forEach(hold -> hold.lease.widen(terms));
+    }
     if (!missing.isEmpty()) {
-      RenewedHold hold;
+      LeasedHold hold;
       try {
         hold = waiting.await(new Request(engine, terms.withKeys(missing), true), wait);
       } catch (LockGraceException e) {
@@ -67,6 +77,7 @@ final class ReentrantDistributedLock implements DistributedLock {
       if (hold == null) {
         return false;
       }
+      hold.lease.isLock = true;
       reentries.add(hold, terms.shared());
     }
     reentries.enter(terms.keys(), terms.shared());
@@ -76,7 +87,7 @@ final class ReentrantDistributedLock implements DistributedLock {
   @Override
   public void unlock() {
     checkLocked();
-    engine.reentries.get().exit(terms.keys(), terms.shared());
+    reentries().exit(terms.keys(), terms.shared());
   }
 
   @Override
@@ -87,17 +98,18 @@ final class ReentrantDistributedLock implements DistributedLock {
   @Override
   public Hold hold() {
     checkLocked();
-    return Collections.max(holds(), Comparator.comparingLong(Hold::token));
+    return Collections.max(reentries().holds(terms.keys()), Comparator.comparingLong(Hold::token));
   }
 
   @Override
   public boolean isHeldByCurrentThread() {
-    return getHoldCount() > 0 && holds().stream().noneMatch(hold -> hold.timeLeft().isZero());
+    return getHoldCount() > 0;
   }
 
   @Override
   public int getHoldCount() {
-    return engine.reentries.get().count(terms.keys(), terms.shared());
+    Reentries reentries = reentries();
+    return reentries.admitLoss(terms.keys()) ? 0 : reentries.count(terms.keys(), terms.shared());
   }
 
   @Override
@@ -105,12 +117,12 @@ final class ReentrantDistributedLock implements DistributedLock {
     return (terms.shared() ? "shared " : "") + Text.lock(terms.keys());
   }
 
-  private List<RenewedHold> holds() {
-    return engine.reentries.get().holds(terms.keys());
+  private Reentries reentries() {
+    return engine.custodian.currentThread().reentries;
   }
 
   private void checkLocked() {
-    if (getHoldCount() == 0) {
+    if (reentries().count(terms.keys(), terms.shared()) == 0) {
       throw new IllegalMonitorStateException("this thread has not locked " + this);
     }
   }

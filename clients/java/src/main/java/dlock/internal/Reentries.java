@@ -1,21 +1,30 @@
 package dlock.internal;
 
-import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
 /** How often one thread has locked each key, to read and to write. Only that thread uses it. */
 final class Reentries {
+  /** So many holds that have run out may wait for an {@code unlock} that will never come. */
+  private static final int SLACK = 32;
+
   /** A hold, with the counts of all its keys added up. */
   private static final class Grant {
-    final RenewedHold hold;
+    final LeasedHold hold;
     final Counts total = new Counts();
     boolean shared;
 
-    Grant(RenewedHold hold, boolean shared) {
+    /** Whether the thread has been told that the hold is lost. */
+    boolean isKnownLost;
+
+    Grant(LeasedHold hold, boolean shared) {
       this.hold = hold;
       this.shared = shared;
+    }
+
+    boolean isStale() {
+      return (isKnownLost || !hold.lease.renews()) && hold.lease.hasRunOut();
     }
   }
 
@@ -35,22 +44,46 @@ final class Reentries {
   private record Entry(Grant grant, Counts counts) {}
 
   private final Map<String, Entry> entries = new HashMap<>();
+  private int pruneAt = SLACK;
 
-  /** Returns the keys that the thread has no hold on. It throws if one of its holds is lost. */
+  /**
+   * Returns the keys that the thread has no hold on. After a loss, the thread starts afresh, unless
+   * it may believe that it is still inside the hold. It is then told, once.
+   */
   List<String> missing(List<String> keys) {
     if (entries.isEmpty()) {
       return keys;
     }
-    List<String> missing = new ArrayList<>();
     for (String key : keys) {
       Entry entry = entries.get(key);
-      if (entry == null) {
-        missing.add(key);
-      } else {
-        entry.grant.hold.checkHeld();
+      if (entry != null && !entry.grant.hold.lease.isHeld()) {
+        if (entry.grant.hold.lease.renews() && !entry.grant.isKnownLost) {
+          admitLoss(keys);
+          entry.grant.hold.lease.checkHeld();
+        }
+        forget(entry.grant);
       }
     }
-    return List.copyOf(missing);
+    return keys.stream().filter(key -> !entries.containsKey(key)).toList();
+  }
+
+  /** Returns whether the hold of any of these keys is lost, which the caller tells the thread. */
+  boolean admitLoss(List<String> keys) {
+    boolean isAnyLost = false;
+    for (String key : keys) {
+      Entry entry = entries.get(key);
+      if (entry != null && !entry.grant.hold.lease.isHeld()) {
+        entry.grant.isKnownLost = true;
+        isAnyLost = true;
+      }
+    }
+    return isAnyLost;
+  }
+
+  private void forget(Grant grant) {
+    for (String key : grant.hold.keys()) {
+      entries.computeIfPresent(key, (same, entry) -> entry.grant == grant ? null : entry);
+    }
   }
 
   boolean sharesAny(List<String> keys) {
@@ -63,7 +96,7 @@ final class Reentries {
     return false;
   }
 
-  void add(RenewedHold hold, boolean shared) {
+  void add(LeasedHold hold, boolean shared) {
     Grant grant = new Grant(hold, shared);
     for (String key : hold.keys()) {
       entries.put(key, new Entry(grant, new Counts()));
@@ -75,6 +108,10 @@ final class Reentries {
       Entry entry = entries.get(key);
       entry.grant.total.add(shared, 1);
       entry.counts.add(shared, 1);
+    }
+    if (entries.size() > pruneAt) {
+      entries.values().removeIf(entry -> entry.grant.isStale());
+      pruneAt = 2 * entries.size() + SLACK;
     }
   }
 
@@ -105,7 +142,7 @@ final class Reentries {
       return;
     }
     if (grant.total.reads == 0) {
-      grant.hold.keys().forEach(entries::remove);
+      forget(grant);
       grant.hold.close();
     } else if (!grant.shared) {
       // A downgrade whose reply is lost may have happened, so the thread is a reader either way.
@@ -126,8 +163,12 @@ final class Reentries {
     return least;
   }
 
-  /** Returns the hold of each key. The thread must have them all. */
-  List<RenewedHold> holds(List<String> keys) {
-    return keys.stream().map(key -> entries.get(key).grant.hold).toList();
+  /** Returns the holds that the thread has on any of these keys. */
+  List<LeasedHold> holds(List<String> keys) {
+    return keys.stream()
+        .filter(entries::containsKey)
+        .map(key -> entries.get(key).grant.hold)
+        .distinct()
+        .toList();
   }
 }

@@ -2,21 +2,17 @@ package dlock.internal;
 
 import dlock.DistributedLock;
 import dlock.Hold;
-import dlock.LockBusyException;
 import dlock.LockLostException;
 import dlock.LockRequest;
+import dlock.internal.Sessions.Promise;
 import java.time.Duration;
 import java.util.Optional;
-import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ExecutionException;
 
 /** Terms, and the ways to wait for an acquisition of them: blocking or with a future. */
 final class Request implements LockRequest {
-  /** How long an interrupted thread lingers, so that it does not meet its own place next time. */
-  private static final long LINGER = 250 * Time.MILLI;
-
   private final Engine engine;
   private final Terms terms;
 
@@ -84,22 +80,22 @@ final class Request implements LockRequest {
     // The caller goes on and may release its holds meanwhile, so none of them is named.
     var acquisition = new Acquisition(engine, terms, ThreadHolds.NONE, Time.waitNanos(wait));
     CompletableFuture<Hold> future = new CompletableFuture<>();
+    future.whenComplete((hold, error) -> acquisition.end(Failure.GIVEN_UP));
     acquisition.result.whenCompleteAsync(
-        (hold, error) -> {
-          if (hold == null) {
-            future.completeExceptionally(error == null ? busy() : error);
-          } else if (!future.complete(hold)) {
-            hold.discard();
+        (promise, error) -> {
+          try {
+            if (error != null) {
+              throw Failure.of(error).toException(terms.keys());
+            }
+            LeasedHold hold = acquisition.take(promise, null);
+            if (!future.complete(hold)) {
+              hold.lease.releaseInBackground();
+            }
+          } catch (Throwable e) {
+            future.completeExceptionally(e);
           }
         },
         engine.callbacks);
-    future.whenComplete(
-        (hold, error) -> {
-          if (!acquisition.result.isDone()) {
-            acquisition.abandon(new CancellationException());
-          }
-        });
-    acquisition.start();
     return future;
   }
 
@@ -108,20 +104,15 @@ final class Request implements LockRequest {
     if (owner.isEmpty() || token <= 0) {
       throw new IllegalArgumentException("a hold has an owner and a token above 0");
     }
-    if (engine.isClosed()) {
-      throw Engine.closedException();
+    try {
+      Promise promise =
+          engine.askAsHolder(() -> Command.renew(terms.keys(), owner, token, terms.lease()));
+      return new Lease(engine, terms, owner, token, false, null).start(promise);
+    } catch (Failure failure) {
+      throw failure.isLoss()
+          ? new LockLostException(Text.lock(terms.keys()) + " has no hold with token " + token)
+          : failure.toException(terms.keys());
     }
-    Command renew = Command.renew(terms.keys(), owner, token, terms.lease());
-    Reply reply = new Call(engine, renew, Time.FOREVER).start().join();
-    if (reply.notHeld()) {
-      throw new LockLostException(Text.lock(terms.keys()) + " has no hold with token " + token);
-    }
-    if (reply.failure() != null) {
-      throw reply.failure().toException(terms.keys());
-    }
-    RenewedHold hold = new RenewedHold(engine, terms, owner, token, new Unanswered());
-    hold.start(reply.sentAt(), reply.value()).checkHeld();
-    return hold;
   }
 
   @Override
@@ -131,60 +122,50 @@ final class Request implements LockRequest {
   }
 
   /** Returns null if the lock is busy. */
-  RenewedHold await(long wait) throws InterruptedException {
+  LeasedHold await(long wait) throws InterruptedException {
     if (Thread.interrupted()) {
       throw new InterruptedException();
     }
-    ThreadHolds holds = engine.threadHolds.get();
-    Acquisition acquisition = new Acquisition(engine, terms, holds.tokens(), wait).start();
+    ThreadHolds holds = engine.custodian.currentThread();
+    Acquisition acquisition = new Acquisition(engine, terms, holds.tokens(), wait);
     try {
-      return bind(acquisition.result.get(), holds);
+      return acquisition.take(acquisition.result.get(), threadBound ? holds : null);
     } catch (ExecutionException e) {
-      throw onThisThread(e.getCause());
+      return nullIfBusy(acquisition, Failure.of(e.getCause()));
     } catch (InterruptedException e) {
-      CompletableFuture<Void> told = acquisition.abandon(new CancellationException());
-      Engine.awaitAtMost(
-          LINGER,
-          acquisition
-              .result
-              .handle((hold, error) -> hold == null ? told : hold.discard().settled)
-              .thenCompose(round -> round));
+      acquisition.giveUp();
+      acquisition.linger();
       throw e;
     }
   }
 
   /** Returns null if the lock is busy. An interrupt stays set, and does not cost the place. */
-  RenewedHold awaitUninterruptibly(long wait) {
-    ThreadHolds holds = engine.threadHolds.get();
-    Acquisition acquisition = new Acquisition(engine, terms, holds.tokens(), wait).start();
+  LeasedHold awaitUninterruptibly(long wait) {
+    ThreadHolds holds = engine.custodian.currentThread();
+    Acquisition acquisition = new Acquisition(engine, terms, holds.tokens(), wait);
     try {
-      return bind(acquisition.result.join(), holds);
+      return acquisition.take(acquisition.result.join(), threadBound ? holds : null);
     } catch (CompletionException e) {
-      throw onThisThread(e.getCause());
+      return nullIfBusy(acquisition, Failure.of(e));
     }
   }
 
-  private RenewedHold bind(RenewedHold hold, ThreadHolds holds) {
-    if (hold != null && threadBound) {
-      hold.belongTo(holds);
+  private LeasedHold nullIfBusy(Acquisition acquisition, Failure failure) {
+    if (failure.isBusy()) {
+      return null;
     }
-    return hold;
-  }
-
-  /** The stack of the I/O thread that made the exception would tell the user nothing. */
-  private static RuntimeException onThisThread(Throwable failure) {
-    return (RuntimeException) failure.fillInStackTrace();
+    // After a temporary failure, the time limit has passed already.
+    if (!failure.isTemporary()) {
+      acquisition.linger();
+    }
+    throw failure.toException(terms.keys());
   }
 
   private Hold orBusy(Hold hold) {
     if (hold == null) {
-      throw busy();
+      throw Failure.BUSY.toException(terms.keys());
     }
     return hold;
-  }
-
-  private LockBusyException busy() {
-    return new LockBusyException(Text.lock(terms.keys()) + " is busy");
   }
 
   private Request with(Terms changed) {

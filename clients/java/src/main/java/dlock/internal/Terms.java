@@ -23,19 +23,22 @@ record Terms(
       throw new IllegalArgumentException(
           "a request takes 1 to " + MOST_KEYS + " keys, but has " + distinct.size());
     }
-    return new Terms(distinct, DEFAULT_LEASE, 0, 0, false, 0, 0, true);
+    return new Terms(distinct, 0, 0, 0, false, 0, 0, true);
   }
 
-  /** The server refuses a lease above the cap. */
+  /** The default lease gives way to a lower cap. */
   @Override
   public long lease() {
-    return maxHold == 0 ? lease : Math.min(lease, maxHold);
+    return lease > 0 ? lease : Math.min(DEFAULT_LEASE, maxHold > 0 ? maxHold : DEFAULT_LEASE);
   }
 
   /** Checks what no single setter can. A weight that never fits would wait for ever. */
   void check() {
     if (weight > limit) {
       throw new IllegalArgumentException("the weight " + weight + " needs a limit that high");
+    }
+    if (maxHold > 0 && lease > maxHold) {
+      throw new IllegalArgumentException("the lease is longer than maxHold");
     }
   }
 

@@ -10,8 +10,11 @@ public final class Time {
   /** A span of 73 years, to which others can be added with no overflow. */
   static final long FOREVER = Long.MAX_VALUE / 4;
 
+  /** The longest time that the server accepts. */
+  static final long YEAR = 365 * 24 * 3_600 * SECOND;
+
   private static final long ORIGIN = System.nanoTime();
-  private static final Duration SERVER_MAXIMUM = Duration.ofDays(365);
+  private static final Duration SERVER_MAXIMUM = Duration.ofNanos(YEAR);
 
   private Time() {}
 

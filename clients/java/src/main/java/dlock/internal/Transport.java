@@ -1,35 +1,26 @@
 package dlock.internal;
 
-/** What the engine needs from a Redis library. No method blocks or throws. */
+import java.util.concurrent.CompletableFuture;
+
+/**
+ * What the engine needs from a Redis library. No method may block.
+ *
+ * <p>A reply is null, a {@code Long}, a {@code String} or {@code byte[]}, or a {@code List} of
+ * replies. Whatever the library throws goes through {@link Failure#of}.
+ *
+ * <p>The engine keeps the time limits, and resends. When a reply is overdue, it completes the
+ * future itself, and the command then need not be sent.
+ */
 public interface Transport {
-  /** Makes a transport, which does not connect yet. */
-  interface Factory {
-    /** The transport calls {@code onDisconnect} when it loses or drops a command connection. */
-    Transport create(Scheduler scheduler, Runnable onDisconnect);
-  }
+  /** Sends a command to the server that has its key. The server answers at once. */
+  CompletableFuture<Object> send(Command command);
 
-  /** Hears what happens to one subscription. */
-  interface Subscriber {
-    void onSubscribed();
+  /** Sends a poll, which blocks its connection. So it must not share one with {@link #send}. */
+  CompletableFuture<Object> poll(Command command);
 
-    void onMessage(String message);
+  /** Returns the nanoseconds that a poll can block for, within the library's own time-out. */
+  long longestBlock();
 
-    /** The subscription has failed or broken, for good. This may come more than once. */
-    void onEnded(Failure failure);
-  }
-
-  /** Sends a command once. After {@code READONLY}, later ones go over a new connection. */
-  void send(Exchange exchange);
-
-  /**
-   * Reports a command whose reply is overdue, so that a dead connection can be replaced.
-   *
-   * @return whether to send it again, because that would take another connection
-   */
-  boolean stalled(Exchange exchange);
-
-  /** Subscribes on a connection of its own, and returns what closes that connection. */
-  Runnable subscribe(String channel, Subscriber subscriber);
-
-  void close();
+  /** Closes the transport's own connections. A later command opens them again. */
+  void disconnect();
 }

@@ -3,11 +3,14 @@ package dlock.jedis;
 import dlock.Dlock;
 import dlock.DlockOptions;
 import dlock.internal.Engine;
+import java.util.Objects;
+import redis.clients.jedis.Connection;
 import redis.clients.jedis.UnifiedJedis;
+import redis.clients.jedis.util.Pool;
 
 /**
- * Makes a {@link Dlock} over Jedis. It borrows at most three connections from the pool of each
- * server for moments at a time, and keeps one more for messages once it has had to wait.
+ * Makes a {@link Dlock} over Jedis. It borrows a few pooled connections for moments at a time, and
+ * one more for each server on which it waits or holds.
  */
 public final class JedisLocks {
   private JedisLocks() {}
@@ -19,9 +22,22 @@ public final class JedisLocks {
 
   /** Uses a pooled client of one server, a Sentinel service or a cluster. */
   public static Dlock create(UnifiedJedis client, DlockOptions options) {
-    Pools pools = new Pools(client);
+    Pool<Connection> pool = poolOf(Objects.requireNonNull(client));
     return new Engine(
         options,
-        (scheduler, onDisconnect) -> new JedisTransport(pools, options.timeout(), onDisconnect));
+        threads ->
+            pool == null
+                ? new RoutedTransport(threads, client)
+                : new PooledTransport(threads, pool, options.timeout()));
+  }
+
+  /** The class with this public method is JedisPooled up to Jedis 7, and RedisClient from 7.2. */
+  @SuppressWarnings("unchecked")
+  private static Pool<Connection> poolOf(UnifiedJedis client) {
+    try {
+      return (Pool<Connection>) client.getClass().getMethod("getPool").invoke(client);
+    } catch (ReflectiveOperationException noSinglePool) {
+      return null;
+    }
   }
 }

@@ -1,6 +1,9 @@
 package dlock.lettuce;
 
 import dlock.internal.Command;
+import dlock.internal.Failure;
+import io.lettuce.core.RedisCommandExecutionException;
+import io.lettuce.core.RedisException;
 import io.lettuce.core.codec.StringCodec;
 import io.lettuce.core.output.CommandOutput;
 import io.lettuce.core.protocol.AsyncCommand;
@@ -8,13 +11,16 @@ import io.lettuce.core.protocol.CommandArgs;
 import io.lettuce.core.protocol.ProtocolKeyword;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
 
-/** Puts the module's commands in Lettuce's types. */
+/** Puts the module's commands in Lettuce's types, and reads its exceptions. */
 final class LettuceCommands {
   private LettuceCommands() {}
 
-  static AsyncCommand<String, String, Long> of(Command command) {
+  static AsyncCommand<String, String, Object> of(Command command) {
     CommandArgs<String, String> args = new CommandArgs<>(StringCodec.UTF8);
     List<String> arguments = command.arguments();
     for (int i = 0; i < arguments.size(); i++) {
@@ -28,21 +34,29 @@ final class LettuceCommands {
         new io.lettuce.core.protocol.Command<>(new Keyword(command.name()), new Output(), args));
   }
 
-  private record Keyword(Command.Name command) implements ProtocolKeyword {
+  static Failure failure(Throwable thrown) {
+    return Failure.of(thrown, RedisCommandExecutionException.class, RedisException.class);
+  }
+
+  /** Lettuce calls {@code name} up to version 6.4, and {@code toString} from then on. */
+  @SuppressWarnings("deprecation")
+  private record Keyword(String name) implements ProtocolKeyword {
     @Override
     public byte[] getBytes() {
-      return command.bytes();
+      return name.getBytes(StandardCharsets.US_ASCII);
     }
 
     @Override
     public String toString() {
-      return new String(getBytes(), StandardCharsets.US_ASCII);
+      return name;
     }
   }
 
-  /** An integer, a null, or an array of them, which is null if any of them is. */
-  private static final class Output extends CommandOutput<String, String, Long> {
-    private boolean sawNull;
+  /** Any reply. Lettuce's own outputs make no difference between a value and an array of one. */
+  private static final class Output extends CommandOutput<String, String, Object> {
+    private record Array(List<Object> items, int length) {}
+
+    private final Deque<Array> unfinished = new ArrayDeque<>(4);
 
     Output() {
       super(StringCodec.UTF8, null);
@@ -50,13 +64,30 @@ final class LettuceCommands {
 
     @Override
     public void set(long integer) {
-      output = sawNull ? null : Long.valueOf(integer);
+      add(integer);
     }
 
     @Override
     public void set(ByteBuffer bytes) {
-      sawNull = true;
-      output = null;
+      add(bytes == null ? null : codec.decodeValue(bytes));
+    }
+
+    @Override
+    public void multi(int length) {
+      List<Object> items = length < 0 ? null : new ArrayList<>(length);
+      add(items);
+      if (length > 0) {
+        unfinished.push(new Array(items, length));
+      }
+    }
+
+    private void add(Object value) {
+      Array array = unfinished.peek();
+      if (array == null) {
+        output = value;
+      } else if (array.items.add(value) && array.items.size() == array.length) {
+        unfinished.pop();
+      }
     }
   }
 }

@@ -8,8 +8,8 @@ import io.lettuce.core.cluster.RedisClusterClient;
 import java.util.Objects;
 
 /**
- * Makes a {@link Dlock} over Lettuce. It opens one connection for commands and one for messages,
- * with the client's own address, TLS and ACL settings.
+ * Makes a {@link Dlock} over Lettuce. It opens one connection for commands and one for polls, with
+ * the client's own address, TLS and ACL settings.
  */
 public final class LettuceLocks {
   private LettuceLocks() {}
@@ -21,7 +21,8 @@ public final class LettuceLocks {
 
   /** Uses one server or a Sentinel service. The client must have been made with its URI. */
   public static Dlock create(RedisClient client, DlockOptions options) {
-    return create(new Deployment.Standalone(Objects.requireNonNull(client)), options);
+    Objects.requireNonNull(client);
+    return new Engine(options, threads -> new LettuceTransport(threads, client::connect, null));
   }
 
   /** Uses a cluster. */
@@ -31,12 +32,7 @@ public final class LettuceLocks {
 
   /** Uses a cluster. */
   public static Dlock create(RedisClusterClient client, DlockOptions options) {
-    return create(new Deployment.Cluster(Objects.requireNonNull(client)), options);
-  }
-
-  private static Dlock create(Deployment deployment, DlockOptions options) {
-    return new Engine(
-        options,
-        (scheduler, onDisconnect) -> new LettuceTransport(deployment, scheduler, onDisconnect));
+    Runnable refresh = client::refreshPartitionsAsync;
+    return new Engine(options, threads -> new LettuceTransport(threads, client::connect, refresh));
   }
 }

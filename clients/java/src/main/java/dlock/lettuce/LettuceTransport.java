@@ -1,238 +1,113 @@
 package dlock.lettuce;
 
-import dlock.internal.Exchange;
+import dlock.internal.Command;
 import dlock.internal.Failure;
-import dlock.internal.Scheduler;
+import dlock.internal.Threads;
 import dlock.internal.Time;
 import dlock.internal.Transport;
+import io.lettuce.core.RedisCommandTimeoutException;
 import io.lettuce.core.api.StatefulConnection;
 import io.lettuce.core.protocol.AsyncCommand;
-import io.lettuce.core.pubsub.RedisPubSubAdapter;
-import io.lettuce.core.pubsub.StatefulRedisPubSubConnection;
-import java.util.ArrayDeque;
-import java.util.ArrayList;
-import java.util.List;
-import java.util.Map;
-import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Supplier;
 
-/**
- * Sends every command on one connection. A broken one is replaced here and not by Lettuce, whose
- * pauses grow to 30 s, and which would replay commands that their callers have given up.
- */
+/** Sends all commands on one connection, and all polls on another. */
 final class LettuceTransport implements Transport {
-  /** Time for the waiters to take their places over, before the old connection ends them. */
-  private static final long HANDOVER = 3 * Time.SECOND;
+  private final Line commands;
+  private final Line polls;
 
-  private static final long AFTER_FAILURE = 50 * Time.MILLI;
+  /** Makes a cluster's client look for its nodes again. It is null outside a cluster. */
+  private final Runnable refresh;
 
-  private record Link(StatefulConnection<String, String> connection, Map<String, Long> heardAt) {}
+  private final AtomicLong refreshAt = new AtomicLong();
+  private volatile long heardAt;
 
-  private final Deployment deployment;
-  private final Scheduler scheduler;
-  private final Runnable onDisconnect;
-  private final Connector<StatefulConnection<String, String>> connector;
-  private final Connector<StatefulRedisPubSubConnection<String, String>> pubSubConnector;
-
-  private final Queue<Exchange> backlog = new ArrayDeque<>();
-  private final List<Link> retired = new ArrayList<>();
-  private volatile Link current;
-  private boolean connecting;
-  private long connectAt;
-  private volatile boolean closed;
-
-  LettuceTransport(Deployment deployment, Scheduler scheduler, Runnable onDisconnect) {
-    this.deployment = deployment;
-    this.scheduler = scheduler;
-    this.onDisconnect = onDisconnect;
-    this.connector = new Connector<>(deployment::connect, scheduler);
-    this.pubSubConnector = new Connector<>(deployment::connectPubSub, scheduler);
+  LettuceTransport(
+      Threads threads, Supplier<StatefulConnection<String, String>> connect, Runnable refresh) {
+    this.refresh = refresh;
+    commands = new Line(threads, connect, refresh != null);
+    polls = new Line(threads, connect, refresh != null);
   }
 
   @Override
-  public void send(Exchange exchange) {
-    Link link = current;
-    if (link == null) {
-      link = linkOrEnqueue(exchange);
-    }
-    if (link != null) {
-      write(link, exchange);
-    }
-  }
-
-  private synchronized Link linkOrEnqueue(Exchange exchange) {
-    if (current != null || closed) {
-      return current;
-    }
-    if (!connecting) {
-      connecting = true;
-      scheduler.after(
-          connectAt - Time.now(), () -> connector.open().whenComplete(this::onConnected));
-    }
-    // A silent node can hold up a cluster's new connection, and the old one still serves the rest.
-    if (isCluster() && !retired.isEmpty()) {
-      return retired.get(retired.size() - 1);
-    }
-    while (!backlog.isEmpty() && backlog.peek().isClaimed()) {
-      backlog.remove();
-    }
-    backlog.add(exchange);
-    return null;
-  }
-
-  private boolean isCluster() {
-    return deployment instanceof Deployment.Cluster;
-  }
-
-  private void onConnected(StatefulConnection<String, String> connection, Throwable error) {
-    Link link = error == null ? new Link(connection, new ConcurrentHashMap<>()) : null;
-    List<Exchange> waiting;
-    List<Link> replaced;
-    synchronized (this) {
-      connecting = false;
-      connectAt = Time.now() + AFTER_FAILURE;
-      current = link;
-      waiting = List.copyOf(backlog);
-      backlog.clear();
-      replaced = List.copyOf(retired);
-    }
-    if (link == null) {
-      Failure failure = deployment.failure(error, false);
-      waiting.forEach(exchange -> exchange.withdraw(failure));
-    } else if (closed) {
-      discard(link);
-    } else {
-      Connector.onDisconnect(connection, () -> onBroken(link));
-      waiting.forEach(exchange -> write(link, exchange));
-      scheduler.after(HANDOVER, () -> replaced.forEach(this::discard));
-      if (isCluster() && !replaced.isEmpty()) {
-        // The waiters have gone on using the old connection.
-        onDisconnect.run();
-      }
-    }
-  }
-
-  private void write(Link link, Exchange exchange) {
-    if (!exchange.claim(link)) {
-      return;
-    }
-    AsyncCommand<String, String, Long> command = LettuceCommands.of(exchange.command());
-    command.whenComplete((value, error) -> onReply(link, exchange, value, error));
-    try {
-      link.connection.dispatch(command);
-    } catch (RuntimeException e) {
-      command.completeExceptionally(e);
-    }
-  }
-
-  private void onReply(Link link, Exchange exchange, Long value, Throwable error) {
-    if (error == null) {
-      link.heardAt.put(node(link, exchange), Time.now());
-      exchange.answer(value);
-      return;
-    }
-    Failure failure = deployment.failure(error, true);
-    if (failure.is("READONLY")) {
-      retire(link);
-    }
-    if (failure.isTransient()) {
-      deployment.suspectFailover();
-    }
-    exchange.fail(failure);
+  public CompletableFuture<Object> send(Command command) {
+    return send(commands, command);
   }
 
   @Override
-  public boolean stalled(Exchange exchange) {
-    if (!(exchange.connection() instanceof Link link)) {
-      return false;
-    }
-    // A server that answers earlier commands is only behind, and a resend would add to that.
-    if (link.heardAt.getOrDefault(node(link, exchange), 0L) < exchange.sentAt()) {
-      deployment.suspectFailover();
-      retire(link);
-    }
-    return link != current;
+  public CompletableFuture<Object> poll(Command command) {
+    return send(polls, command);
   }
 
-  private String node(Link link, Exchange exchange) {
-    return deployment.node(link.connection, exchange.command().key());
-  }
-
-  private void onBroken(Link link) {
-    retire(link);
-    // In a cluster, the sockets to the other nodes still hold places, until the handover.
-    if (!isCluster()) {
-      // It is not closed from within its own handlers.
-      scheduler.after(0, () -> discard(link));
-    }
-  }
-
-  /** Takes a connection out of use, but leaves it open for its replies and its places. */
-  private void retire(Link link) {
-    synchronized (this) {
-      if (current != link) {
-        return;
-      }
-      current = null;
-      retired.add(link);
-    }
-    onDisconnect.run();
-  }
-
-  private void discard(Link link) {
-    synchronized (this) {
-      retired.remove(link);
-    }
-    Connector.close(link.connection);
-  }
-
-  @Override
-  public Runnable subscribe(String channel, Subscriber subscriber) {
-    var opened = pubSubConnector.open();
-    opened
-        .thenCompose(connection -> listen(connection, channel, subscriber))
-        .whenComplete(
-            (none, error) -> {
-              if (error == null) {
-                subscriber.onSubscribed();
-              } else {
-                subscriber.onEnded(deployment.failure(error, false));
-              }
+  private CompletableFuture<Object> send(Line line, Command command) {
+    CompletableFuture<Object> reply = new CompletableFuture<>();
+    line.connection()
+        .thenAccept(connection -> write(line, connection, command, reply))
+        .exceptionally(
+            error -> {
+              reply.completeExceptionally(LettuceCommands.failure(error));
+              return null;
             });
-    return () -> {
-      opened.cancel(false);
-      opened.thenAccept(Connector::close);
-    };
+    return reply;
   }
 
-  private CompletableFuture<Void> listen(
-      StatefulRedisPubSubConnection<String, String> connection,
-      String channel,
-      Subscriber subscriber) {
-    connection.addListener(
-        new RedisPubSubAdapter<>() {
-          @Override
-          public void message(String from, String message) {
-            subscriber.onMessage(message);
+  private void write(
+      Line line,
+      StatefulConnection<String, String> connection,
+      Command command,
+      CompletableFuture<Object> reply) {
+    if (reply.isDone()) {
+      return;
+    }
+    long sentAt = Time.now();
+    AsyncCommand<String, String, Object> sent = LettuceCommands.of(command);
+    sent.whenComplete(
+        (value, error) -> {
+          if (error == null) {
+            heardAt = line == commands ? Time.now() : heardAt;
+            reply.complete(value);
+          } else {
+            reply.completeExceptionally(LettuceCommands.failure(error));
           }
         });
-    Connector.onDisconnect(
-        connection, () -> scheduler.after(0, () -> subscriber.onEnded(Failure.disconnected())));
-    return connection.async().subscribe(channel).toCompletableFuture();
+    reply.whenComplete(
+        (value, error) -> {
+          if (error instanceof Failure failure && failure.isTemporary()) {
+            // Or else a cluster's connection would send it when its node is back.
+            sent.completeExceptionally(failure);
+            recover(line, connection, failure, sentAt);
+          }
+        });
+    connection.dispatch(sent);
+  }
+
+  private void recover(
+      Line line, StatefulConnection<String, String> connection, Failure failure, long sentAt) {
+    boolean isCluster = refresh != null;
+    boolean isOverdue =
+        failure == Failure.OVERDUE || failure.getCause() instanceof RedisCommandTimeoutException;
+    // A lone server that answers other commands is only behind.
+    boolean isSilent = isOverdue && (isCluster || line == polls || heardAt < sentAt);
+    boolean isFormerPrimary = failure.is("READONLY") || failure.is("NOSESSION");
+    if (isSilent || (isFormerPrimary && !isCluster)) {
+      line.replace(connection);
+    }
+    // By default Lettuce looks too seldom for a lease, or never.
+    long due = refreshAt.get();
+    if (isCluster && Time.now() >= due && refreshAt.compareAndSet(due, Time.now() + Time.SECOND)) {
+      refresh.run();
+    }
   }
 
   @Override
-  public void close() {
-    List<Link> links;
-    synchronized (this) {
-      closed = true;
-      links = new ArrayList<>(retired);
-      if (current != null) {
-        links.add(current);
-      }
-      current = null;
-    }
-    links.forEach(this::discard);
+  public long longestBlock() {
+    return commands.timeout / 2;
+  }
+
+  @Override
+  public void disconnect() {
+    commands.disconnect();
+    polls.disconnect();
   }
 }

@@ -3,12 +3,10 @@ package dlock.shedlock;
 import dlock.Dlock;
 import dlock.DlockException;
 import dlock.LockGraceException;
-import dlock.LockLostException;
 import dlock.LockRequest;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.Optional;
-import net.javacrumbs.shedlock.core.AbstractSimpleLock;
 import net.javacrumbs.shedlock.core.ExtensibleLockProvider;
 import net.javacrumbs.shedlock.core.LockConfiguration;
 import net.javacrumbs.shedlock.core.SimpleLock;
@@ -19,7 +17,8 @@ import net.javacrumbs.shedlock.support.LockException;
  * extends it, and {@code lockAtLeastFor} is the minimum hold. An extension never shortens either.
  */
 public final class DlockLockProvider implements ExtensibleLockProvider {
-  private static final Duration SHORTEST_USEFUL_LEASE = Duration.ofSeconds(1);
+  /** A shorter lease could be over before its grant arrives. */
+  private static final Duration SHORTEST_LEASE = Duration.ofMillis(50);
 
   private final Dlock dlock;
   private final String keyPrefix;
@@ -43,36 +42,16 @@ public final class DlockLockProvider implements ExtensibleLockProvider {
   @Override
   public Optional<SimpleLock> lock(LockConfiguration configuration) {
     LockRequest job = dlock.request(keyPrefix + configuration.getName()).renewInBackground(false);
-    Duration lease = configuration.getLockAtMostFor();
+    Duration atMost = configuration.getLockAtMostFor();
+    Duration lease = atMost.compareTo(SHORTEST_LEASE) < 0 ? SHORTEST_LEASE : atMost;
     LockRequest request = job.lease(lease).minHold(configuration.getLockAtLeastFor());
     try {
       return request.tryAcquire().map(hold -> new JobLock(job, hold, configuration));
     } catch (LockGraceException e) {
       // The job may still be running under a hold that the server has lost.
       return Optional.empty();
-    } catch (LockLostException e) {
-      // The grant ran out on its way here. A tiny lease may do so every time, and ShedLock still
-      // expects the job to run. With any other, this process stalled and the next run may be on.
-      boolean tiny = lease.compareTo(SHORTEST_USEFUL_LEASE) < 0;
-      return tiny ? Optional.of(new ExpiredLock(configuration)) : Optional.empty();
     } catch (DlockException e) {
       throw new LockException("Cannot lock the job " + configuration.getName(), e);
-    }
-  }
-
-  private static final class ExpiredLock extends AbstractSimpleLock {
-    ExpiredLock(LockConfiguration configuration) {
-      super(configuration);
-    }
-
-    @Override
-    protected Optional<SimpleLock> doExtend(LockConfiguration extended) {
-      return Optional.empty();
-    }
-
-    @Override
-    protected void doUnlock() {
-      // The lease has ended it.
     }
   }
 }

@@ -4,12 +4,11 @@ import dlock.DlockException;
 import dlock.Hold;
 import dlock.LockLostException;
 import dlock.LockRequest;
+import dlock.internal.Threads;
 import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Optional;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.TimeUnit;
 import net.javacrumbs.shedlock.core.AbstractSimpleLock;
 import net.javacrumbs.shedlock.core.ClockProvider;
 import net.javacrumbs.shedlock.core.LockConfiguration;
@@ -60,7 +59,7 @@ final class JobLock extends AbstractSimpleLock {
       hold.close();
     } catch (LockLostException e) {
       // ShedLock unlocks in a finally block, where an exception would hide the job's result.
-      LOG.log(Level.WARNING, "The job {0} outlasted its lock.", lockConfiguration.getName());
+      LOG.log(Level.WARNING, "A job ended after its {0}", e.getMessage());
     } catch (DlockException e) {
       throw new LockException("Cannot unlock the job " + lockConfiguration.getName(), e);
     }
@@ -72,22 +71,15 @@ final class JobLock extends AbstractSimpleLock {
    */
   private void releaseAfter(Duration delay) {
     hold.detach();
-    CompletableFuture.delayedExecutor(delay.toMillis(), TimeUnit.MILLISECONDS, JobLock::inThread)
-        .execute(this::releaseDetached);
+    Threads.daemon(() -> releaseDetached(delay), "dlock-shedlock-release").start();
   }
 
-  private void releaseDetached() {
+  private void releaseDetached(Duration delay) {
     try {
+      Thread.sleep(delay.toMillis());
       job.lease(Duration.ofSeconds(1)).resume(hold.owner(), hold.token()).close();
-    } catch (DlockException | IllegalStateException e) {
+    } catch (DlockException | IllegalStateException | InterruptedException e) {
       LOG.log(Level.DEBUG, "The lock of " + lockConfiguration.getName() + " is left to expire.", e);
     }
-  }
-
-  /** The release blocks, which the JVM's shared timer and pool must not do. */
-  private static void inThread(Runnable release) {
-    Thread thread = new Thread(release, "dlock-shedlock-release");
-    thread.setDaemon(true);
-    thread.start();
   }
 }

@@ -160,6 +160,10 @@ public final class Driver {
         job.holds.forEach(Hold::detach);
         return "detached";
       }
+      case "downgrade" -> {
+        job.holds.get(0).downgrade();
+        return "downgraded";
+      }
       case "left" -> {
         var left = job.holds.get(0).timeLeft();
         return left.isZero() ? "error lost no time is left" : "left " + left.toMillis();

@@ -16,7 +16,6 @@ import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.time.Duration;
-import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 
 final class LettuceLibrary implements Library {
@@ -59,11 +58,8 @@ final class LettuceLibrary implements Library {
         RedisClient client = RedisClient.create()) {
       RedisURI.Builder address = RedisURI.Builder.redis(HOST, silent.getLocalPort());
       RedisURI uri = address.withTimeout(Duration.ofMillis(100)).build();
-      CompletableFuture.allOf(
-              client.connectAsync(StringCodec.UTF8, uri).toCompletableFuture(),
-              client.connectPubSubAsync(StringCodec.UTF8, uri).toCompletableFuture())
-          .exceptionally(timedOut -> null)
-          .join();
+      var connecting = client.connectAsync(StringCodec.UTF8, uri).toCompletableFuture();
+      connecting.exceptionally(timedOut -> null).join();
     }
   }
 
