@@ -10,11 +10,14 @@ TESTS = $(filter src/test/%.java,$(SOURCES))
 EXAMPLE = ../../examples/spring
 EXAMPLE_JAR = $(EXAMPLE)/target/ticket-sale.jar
 TEST_URL = redis://127.0.0.1:$(or $(DLOCK_TEST_PORT),$(error Set DLOCK_TEST_PORT to a server's port))
+# Versions of Lettuce and Jedis. The first pair is the oldest, and the pom has the newest.
+MATRIX = 6.3.0.RELEASE_5.0.0 6.4.2.RELEASE_6.0.0 7.0.0.RELEASE_7.0.0
+LIB = target/lib
 URL ?= redis://127.0.0.1:6379
 
 .DELETE_ON_ERROR:
 .PHONY: build setup lint test test-install run-test run-test-example run-test-install \
-  example example-jar
+  test-matrix run-test-matrix example example-jar
 
 build: target/.compiled
 
@@ -24,6 +27,12 @@ setup:
 target/lib/.fetched: pom.xml | setup
 	rm -rf target/lib
 	$(MVN) dependency:copy-dependencies -DoutputDirectory=target/lib
+	@touch $@
+
+target/matrix/%/.fetched: pom.xml | setup
+	rm -rf $(@D)
+	$(MVN) dependency:copy-dependencies -DoutputDirectory=$(@D) \
+	  -Dlettuce.version=$(word 1,$(subst _, ,$*)) -Djedis.version=$(word 2,$(subst _, ,$*))
 	@touch $@
 
 # The stamp has the time of the start, so that an edit during the build is not missed.
@@ -52,7 +61,7 @@ lint: target/lib/.fetched $(EXAMPLE_JAR)
 	@../../scripts/setup.sh shellcheck
 	@rm -rf target/lint
 	@$(JAVAC) -Xlint:all -Xdoclint:all,-missing -Werror -cp 'target/lib/*' -d target/lint \
-	  $(MAIN) $(TESTS) install-test/*.java
+	  $(MAIN) $(TESTS) install-test/WithJedis.java install-test/WithLettuce.java
 	$(MVN) checkstyle:check
 	shellcheck driver install-test/run
 
@@ -63,11 +72,18 @@ test:
 test-install:
 	@../../scripts/with-server.sh $(MAKE) run-test-install
 
+test-matrix:
+	@../../scripts/with-server.sh $(MAKE) run-test-matrix
+
 run-test: build
-	@echo "Testing on $(TEST_URL)"
-	$(JAVA) -cp 'target/classes:target/test-classes:target/lib/*' \
+	@echo "Testing on $(TEST_URL) with" $(notdir $(wildcard $(LIB)/lettuce-* $(LIB)/jedis-*))
+	$(JAVA) -cp 'target/classes:target/test-classes:$(LIB)/*' \
 	  org.junit.platform.console.ConsoleLauncher execute --scan-classpath target/test-classes \
 	  --fail-if-no-tests --details summary --disable-banner --disable-ansi-colors
+
+# The classes are compiled once, as the one jar must work with every version.
+run-test-matrix: build $(MATRIX:%=target/matrix/%/.fetched)
+	@set -e; for lib in $(MATRIX:%=target/matrix/%) target/lib; do $(MAKE) run-test LIB=$$lib; done
 
 # A database other than 0 shows that the locks follow Spring's settings.
 run-test-example: $(EXAMPLE_JAR)

@@ -15,6 +15,8 @@
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <lettuce.version>7.9.0.RELEASE</lettuce.version>
+    <jedis.version>8.0.2</jedis.version>
     <junit.version>6.1.3</junit.version>
     <shedlock.version>6.6.1</shedlock.version>
     <slf4j.version>2.0.17</slf4j.version>
@@ -25,13 +27,13 @@
     <dependency>
       <groupId>io.lettuce</groupId>
       <artifactId>lettuce-core</artifactId>
-      <version>7.9.0.RELEASE</version>
+      <version>${lettuce.version}</version>
       <optional>true</optional>
     </dependency>
     <dependency>
       <groupId>redis.clients</groupId>
       <artifactId>jedis</artifactId>
-      <version>8.0.2</version>
+      <version>${jedis.version}</version>
       <optional>true</optional>
     </dependency>
     <dependency>

@@ -1,5 +1,11 @@
 package dlock;
 
+import static dlock.Server.LONG;
+import static dlock.Server.await;
+import static dlock.Server.awaitFree;
+import static dlock.Server.awaitWaiters;
+import static dlock.Server.info;
+import static dlock.Server.poolOf;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -26,7 +32,7 @@ class AsyncTest extends ClientTest {
       if (!waiter.cancel(false)) {
         waiter.join().close();
       }
-      await("a free lock", () -> mode(key) == null);
+      awaitFree(key);
     }
   }
 
@@ -69,7 +75,7 @@ class AsyncTest extends ClientTest {
     List<CompletableFuture<Hold>> waits =
         IntStream.range(0, count).mapToObj(i -> request.acquireAsync(LONG)).toList();
     awaitWaiters(key, count);
-    assertTrue(jedis.getPool().getNumActive() <= 4);
+    assertTrue(poolOf(jedis).getNumActive() <= 4);
     blocker.close();
     waits.forEach(CompletableFuture::join);
     assertEquals((long) count, info(key, "holder_count"));

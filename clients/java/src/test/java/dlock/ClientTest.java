@@ -1,19 +1,18 @@
 package dlock;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-import static org.junit.jupiter.api.Assertions.assertTrue;
+import static dlock.Server.HOST;
+import static dlock.Server.LONG;
+import static dlock.Server.PORT;
 
 import dlock.jedis.JedisLocks;
 import dlock.lettuce.LettuceLocks;
 import io.lettuce.core.RedisURI;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.Objects;
 import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.concurrent.FutureTask;
-import java.util.concurrent.locks.LockSupport;
-import java.util.function.BooleanSupplier;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
@@ -22,28 +21,24 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.Parameter;
 import org.junit.jupiter.params.ParameterizedClass;
 import org.junit.jupiter.params.provider.ValueSource;
-import redis.clients.jedis.Jedis;
-import redis.clients.jedis.RedisClient;
-import redis.clients.jedis.util.SafeEncoder;
+import redis.clients.jedis.UnifiedJedis;
 
 /** Runs the tests of a subclass over each library, on the server at {@code DLOCK_TEST_PORT}. */
 @ParameterizedClass
 @ValueSource(strings = {"lettuce", "jedis"})
 @Timeout(value = 60, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 abstract class ClientTest {
-  static final String HOST = "127.0.0.1";
-  static final int PORT =
-      Integer.parseInt(Objects.requireNonNull(System.getenv("DLOCK_TEST_PORT"), "DLOCK_TEST_PORT"));
-  static final Duration LONG = Duration.ofMinutes(10);
-
   private static io.lettuce.core.RedisClient lettuce;
 
   @Parameter String library;
 
   final String key = "test:" + UUID.randomUUID();
   final String other = key + ":other";
-  RedisClient jedis;
+  UnifiedJedis jedis;
   Dlock dlock;
+
+  /** A hold that is garbage would count as lost. */
+  private final List<Hold> blockers = new ArrayList<>();
 
   @BeforeAll
   static void startLettuce() {
@@ -59,7 +54,7 @@ abstract class ClientTest {
 
   @BeforeEach
   void open() {
-    jedis = RedisClient.create(HOST, PORT);
+    jedis = Server.pooledJedis();
     dlock = connect();
   }
 
@@ -75,33 +70,9 @@ abstract class ClientTest {
 
   /** Returns a hold that belongs to no thread, as another process's would. */
   Hold block(String key) {
-    return dlock.request(key).lease(LONG).acquireAsync(Duration.ZERO).join();
-  }
-
-  /** Returns a field of {@code DLOCK.INFO}, or null if the lock is free and nobody waits. */
-  static Object info(String key, String field) {
-    try (Jedis server = new Jedis(HOST, PORT)) {
-      Object reply = server.sendCommand(() -> "DLOCK.INFO".getBytes(UTF_8), key);
-      return SafeEncoder.encodeObject(reply) instanceof List<?> map
-          ? map.get(map.indexOf(field) + 1)
-          : null;
-    }
-  }
-
-  static Object mode(String key) {
-    return info(key, "mode");
-  }
-
-  static void awaitWaiters(String key, long count) {
-    await(count + " waiters", () -> Long.valueOf(count).equals(info(key, "waiter_count")));
-  }
-
-  static void await(String what, BooleanSupplier condition) {
-    long deadline = System.nanoTime() + Duration.ofSeconds(30).toNanos();
-    while (!condition.getAsBoolean()) {
-      assertTrue(System.nanoTime() - deadline < 0, "waited in vain for " + what);
-      LockSupport.parkNanos(2_000_000);
-    }
+    Hold hold = dlock.request(key).lease(LONG).acquireAsync(Duration.ZERO).join();
+    blockers.add(hold);
+    return hold;
   }
 
   /** Work on a thread of its own. */

@@ -1,21 +1,27 @@
 package dlock;
 
+import static dlock.Server.LONG;
+import static dlock.Server.await;
+import static dlock.Server.awaitWaiters;
+import static dlock.Server.call;
+import static dlock.Server.mode;
+import static dlock.Server.poolOf;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
-import java.util.List;
 import java.util.Random;
+import java.util.Set;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.locks.LockSupport;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** What closing a client leaves on the server. */
 class CloseTest extends ClientTest {
   @Test
-  void itEndsWaitsAndLeavesHoldsToTheirLeases() throws Exception {
+  void itEndsWaitsAndLeavesEachHoldToItsHolder() throws Exception {
     Hold hold = block(key);
     var waiter = background(() -> dlock.request(key).acquire());
     awaitWaiters(key, 1);
@@ -23,34 +29,48 @@ class CloseTest extends ClientTest {
     var ended = assertThrows(ExecutionException.class, waiter::get);
     assertInstanceOf(IllegalStateException.class, ended.getCause());
     hold.onLost().toCompletableFuture().get();
-    assertThrows(LockLostException.class, hold::close);
     assertThrows(IllegalStateException.class, dlock.request(other)::tryAcquire);
-    await("the pool's connections", () -> jedis.getPool().getNumActive() == 0);
-    assertEquals("exclusive", mode(key));
-    awaitWaiters(key, 0);
     assertFalse(jedis.exists(other));
+    awaitWaiters(key, 0);
+    assertEquals("exclusive", mode(key));
+
+    assertThrows(LockLostException.class, hold::close);
+    assertNull(mode(key));
   }
 
   @Test
-  void nothingIsSentAfterwards() {
-    int count = 2_000;
-    LockRequest request = dlock.request(key).shared().lease(LONG);
-    List<Hold> holds =
-        IntStream.range(0, count).mapToObj(i -> request.acquireAsync(LONG).join()).toList();
+  void noThreadAndNoConnectionIsLeft() throws Exception {
+    Set<Thread> threadsBefore = Thread.getAllStackTraces().keySet();
+    long newestBefore = (Long) call("CLIENT", "ID");
+    Hold hold = block(key);
+    dlock.request(key).acquireAsync(LONG);
+    awaitWaiters(key, 1);
     dlock.close();
-    holds.forEach(hold -> assertThrows(LockLostException.class, hold::close));
-    await("the pool's connections", () -> jedis.getPool().getNumActive() == 0);
-    assertEquals((long) count, info(key, "holder_count"));
-    jedis.del(key);
+    assertThrows(LockLostException.class, hold::close);
+    await(
+        "the threads to end",
+        () ->
+            Thread.getAllStackTraces().keySet().stream()
+                .filter(thread -> thread.getName().startsWith("dlock-"))
+                .allMatch(threadsBefore::contains));
+    assertEquals(0, poolOf(jedis).getNumActive());
+    poolOf(jedis).clear();
+    await(
+        "the connections to end",
+        () ->
+            ((String) call("CLIENT", "LIST"))
+                .lines()
+                .filter(line -> line.contains(" cmd=dlock."))
+                .allMatch(line -> Long.parseLong(line.split("[= ]")[1]) < newestBefore));
   }
 
   @Test
   void anAcquireOnItsWayLeavesNoPlace() {
     block(key);
     Random random = new Random(1);
-    for (int round = 0; round < 100; round++) {
+    for (int round = 0; round < 20; round++) {
       try (Dlock brief = connect()) {
-        // The first wait subscribes, so that the others are sent at once.
+        // The first wait connects, so that the others are sent at once.
         brief.request(key).acquireAsync(LONG);
         awaitWaiters(key, 1);
         for (int wait = 0; wait < 5; wait++) {

@@ -1,5 +1,12 @@
 package dlock;
 
+import static dlock.Server.LONG;
+import static dlock.Server.await;
+import static dlock.Server.awaitFree;
+import static dlock.Server.awaitWaiters;
+import static dlock.Server.call;
+import static dlock.Server.info;
+import static dlock.Server.mode;
 import static java.util.concurrent.TimeUnit.DAYS;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.junit.jupiter.api.Assertions.assertEquals;
@@ -9,6 +16,7 @@ import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.lang.ref.WeakReference;
 import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.Test;
@@ -99,12 +107,74 @@ class DistributedLockTest extends ClientTest {
     lock.lock();
     jedis.del(key);
     lock.hold().onLost().toCompletableFuture().get();
-    assertFalse(lock.isHeldByCurrentThread());
     assertThrows(LockLostException.class, lock::lock);
+    assertFalse(lock.isHeldByCurrentThread());
     lock.unlock();
     assertThrows(LockLostException.class, lock::unlock);
     assertTrue(lock.tryLock());
     assertEquals(1, lock.getHoldCount());
+  }
+
+  @Test
+  void aThreadThatSkipsTheUnlockAfterALossCanLockAgain() throws Exception {
+    DistributedLock lock = dlock.getLock(key);
+    lock.lock();
+    jedis.del(key);
+    lock.hold().onLost().toCompletableFuture().get();
+    assertFalse(lock.isHeldByCurrentThread());
+    lock.lock();
+    assertEquals(1, lock.getHoldCount());
+    lock.unlock();
+    assertNull(mode(key));
+  }
+
+  @Test
+  void aLeaseThatIsLeftToRunOutLeavesNothingBehind() throws Exception {
+    DistributedLock again = briefLock(key);
+    again.lock();
+    DistributedLock forgotten = briefLock(other);
+    forgotten.lock();
+    WeakReference<Hold> hold = new WeakReference<>(forgotten.hold());
+    awaitFree(key);
+    awaitFree(other);
+    assertTrue(again.tryLock());
+    for (int i = 0; i < 100; i++) {
+      briefLock(key + i).lock();
+    }
+    await(
+        "the hold to be collected",
+        () -> {
+          System.gc();
+          return hold.refersTo(null);
+        });
+  }
+
+  private DistributedLock briefLock(String key) {
+    return dlock.request(key).lease(Duration.ofSeconds(1)).renewInBackground(false).asLock();
+  }
+
+  @Test
+  void reentryLengthensTheLease() {
+    for (boolean renews : new boolean[] {false, true}) {
+      LockRequest request = dlock.request(key).renewInBackground(renews);
+      DistributedLock lock = request.asLock();
+      lock.lock();
+      request.lease(LONG).asLock().lock();
+      assertTrue(lock.hold().timeLeft().toMinutes() > 5);
+      lock.unlock();
+      lock.unlock();
+      assertNull(mode(key));
+    }
+  }
+
+  @Test
+  void lockDoesNotReturnWhenItsWaitIsCancelled() throws Exception {
+    block(key);
+    var waiter = background(() -> assertThrows(LockBusyException.class, dlock.getLock(key)::lock));
+    awaitWaiters(key, 1);
+    List<?> place = (List<?>) ((List<?>) info(key, "waiters")).get(0);
+    call("DLOCK.CANCEL", key, (String) place.get(place.indexOf("owner") + 1));
+    waiter.get();
   }
 
   @Test

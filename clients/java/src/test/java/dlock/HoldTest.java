@@ -1,5 +1,8 @@
 package dlock;
 
+import static dlock.Server.LONG;
+import static dlock.Server.await;
+import static dlock.Server.mode;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -56,8 +59,9 @@ class HoldTest extends ClientTest {
     Hold resumed = request.resume(own.owner(), own.token());
     assertThrows(LockBusyException.class, () -> request.acquire(BRIEF));
     resumed.close();
-    request.acquireAsync(LONG).get();
+    Hold nobodys = request.acquireAsync(LONG).get();
     assertThrows(LockBusyException.class, () -> request.acquire(BRIEF));
+    nobodys.close();
   }
 
   @Test

@@ -96,7 +96,7 @@ final class Acquisition {
   /** Waits a moment for the clean-up, so that the caller does not meet its own place next time. */
   void linger() {
     if (cleanUp != null) {
-      Engine.awaitAtMost(Call.LONGEST_PAUSE, cleanUp);
+      engine.awaitAtMost(Call.LONGEST_PAUSE, cleanUp);
     }
   }
 

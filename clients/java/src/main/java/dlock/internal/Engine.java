@@ -16,10 +16,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -153,15 +150,12 @@ public final class Engine implements Dlock {
     }
   }
 
-  /** Gives background work a moment to finish. It goes on if it needs longer. */
-  static void awaitAtMost(long nanos, CompletableFuture<?> work) {
-    try {
-      work.get(nanos, TimeUnit.NANOSECONDS);
-    } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-    } catch (ExecutionException | TimeoutException e) {
-      // A lease ends whatever is left.
-    }
+  /** Gives background work a moment to finish, even if this thread is interrupted. */
+  void awaitAtMost(long nanos, CompletableFuture<?> work) {
+    CompletableFuture<?> ended = work.handle((value, error) -> null);
+    Future<?> timer = threads.after(nanos, () -> ended.complete(null));
+    ended.join();
+    timer.cancel(false);
   }
 
   private record ReadWriteLock(DistributedLock readLock, DistributedLock writeLock)

@@ -90,7 +90,7 @@ final class LettuceTransport implements Transport {
     // A lone server that answers other commands is only behind.
     boolean isSilent = isOverdue && (isCluster || line == polls || heardAt < sentAt);
     boolean isFormerPrimary = failure.is("READONLY") || failure.is("NOSESSION");
-    if (isSilent || (isFormerPrimary && !isCluster)) {
+    if (isSilent || !connection.isOpen() || (isFormerPrimary && !isCluster)) {
       line.replace(connection);
     }
     // By default Lettuce looks too seldom for a lease, or never.

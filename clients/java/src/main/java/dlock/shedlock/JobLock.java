@@ -37,6 +37,11 @@ final class JobLock extends AbstractSimpleLock {
 
   @Override
   protected Optional<SimpleLock> doExtend(LockConfiguration extended) {
+    if (!ClockProvider.now().isBefore(lockConfiguration.getLockAtMostUntil())) {
+      // The lease may be longer than the job asked for, but for ShedLock the lock is over.
+      doUnlock();
+      return Optional.empty();
+    }
     try {
       hold.renew(extended.getLockAtMostFor());
       return Optional.of(new JobLock(job, hold, extended, minHoldEnd));

@@ -13,9 +13,11 @@ import dlock.Dlock;
 import dlock.DlockException;
 import dlock.DlockOptions;
 import dlock.Hold;
+import dlock.Server;
 import dlock.jedis.JedisLocks;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.List;
 import java.util.Optional;
 import java.util.UUID;
 import net.javacrumbs.shedlock.core.LockConfiguration;
@@ -23,14 +25,13 @@ import net.javacrumbs.shedlock.core.SimpleLock;
 import net.javacrumbs.shedlock.support.LockException;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
-import redis.clients.jedis.RedisClient;
+import redis.clients.jedis.UnifiedJedis;
 
 /** What ShedLock's own tests leave open. */
 class DlockLockProviderTest {
   private static final Duration PATIENCE = Duration.ofSeconds(20);
 
-  private final RedisClient redis =
-      RedisClient.create("redis://127.0.0.1:" + System.getenv("DLOCK_TEST_PORT"));
+  private final UnifiedJedis redis = Server.pooledJedis();
   private final Dlock dlock = JedisLocks.create(redis);
   private final String name = UUID.randomUUID().toString();
   private final String key = "job-lock:default:" + name;
@@ -85,12 +86,23 @@ class DlockLockProviderTest {
   }
 
   @Test
-  void aLeaseThatIsShorterThanARoundTripStillRunsTheJob() {
-    for (int run = 0; run < 20; run++) {
-      var tiny = new LockConfiguration(Instant.now(), name + run, ofMillis(1), ZERO);
-      SimpleLock expired = new DlockLockProvider(dlock).lock(tiny).orElseThrow();
-      assertTrue(expired.extend(ofMinutes(1), ZERO).isEmpty());
-    }
+  void aLeaseThatIsShorterThanARoundTripGivesARealLock() {
+    Server.await(
+        "a lock that the server still has",
+        () ->
+            lock(dlock, ofMillis(1), ZERO).isPresent()
+                && Server.info(key, "holders") instanceof List<?> holders
+                && holders.get(0) instanceof List<?> hold
+                && (Long) hold.get(hold.indexOf("ttl_ms") + 1) > 1);
+  }
+
+  @Test
+  void aJobThatEndsDuringTheShutdownReleasesItsLock() {
+    SimpleLock running = lock(dlock, ofMinutes(5), ZERO).orElseThrow();
+    dlock.close();
+    assertTrue(redis.exists(key));
+    running.unlock();
+    assertFalse(redis.exists(key));
   }
 
   @Test

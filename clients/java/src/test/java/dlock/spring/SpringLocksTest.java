@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import dlock.DistributedLock;
 import dlock.Dlock;
 import dlock.Hold;
+import dlock.Server;
 import dlock.jedis.JedisLocks;
 import java.time.Duration;
 import java.util.UUID;
@@ -22,12 +23,11 @@ import org.springframework.integration.leader.Context;
 import org.springframework.integration.leader.DefaultCandidate;
 import org.springframework.integration.support.leader.LockRegistryLeaderInitiator;
 import org.springframework.integration.support.locks.LockRegistry;
-import redis.clients.jedis.RedisClient;
+import redis.clients.jedis.UnifiedJedis;
 
 @Timeout(60)
 class SpringLocksTest {
-  private final RedisClient redis =
-      RedisClient.create("redis://127.0.0.1:" + System.getenv("DLOCK_TEST_PORT"));
+  private final UnifiedJedis redis = Server.pooledJedis();
   private final Dlock dlock = JedisLocks.create(redis);
   private final String prefix = UUID.randomUUID().toString();
   private final LockRegistry<DistributedLock> registry = SpringLocks.registry(dlock, prefix);
