@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PINS := requirements-dev.txt ../../examples/requirements.txt ../../examples/requirements-lint.txt
 INSTALLED := $(VENV)/dlock-python.installed
 
-.PHONY: build lint test test-install run-test run-test-install
+.PHONY: build lint test test-install test-matrix run-test run-test-install run-test-matrix
 
 # A copy of the inputs is kept, so that there is nothing to do until one changes.
 build:
@@ -29,8 +29,14 @@ test:
 test-install:
 	@../../scripts/with-server.sh $(MAKE) run-test-install
 
+test-matrix:
+	@../../scripts/with-server.sh $(MAKE) run-test-matrix
+
 run-test: build
 	$(BIN)/python -m pytest --quiet
 
 run-test-install: build
 	tests/install.sh
+
+run-test-matrix: build
+	tests/matrix.sh

@@ -29,7 +29,6 @@ async def acquire(name, request):
     try:
         hold = await enter(name, request)
     except asyncio.CancelledError:
-        waiting[name].uncancel()
         return "error", "cancelled"
     finally:
         del waiting[name]
@@ -53,6 +52,11 @@ async def detach(name, _):
     return ("detached",)
 
 
+async def downgrade(name, _):
+    await holds[name].downgrade()
+    return ("downgraded",)
+
+
 async def left(name, _):
     return ("error", "lost") if holds[name].lost else ("left", holds[name].left_ms)
 
@@ -68,7 +72,7 @@ async def count(_, request):
     return ("counted",)
 
 
-VERBS = {f.__name__: f for f in (acquire, many, release, detach, left, count)}
+VERBS = {f.__name__: f for f in (acquire, many, release, detach, downgrade, left, count)}
 VERBS["resume"] = acquire
 
 

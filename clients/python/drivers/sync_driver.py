@@ -45,6 +45,11 @@ def detach(name, _):
     return ("detached",)
 
 
+def downgrade(name, _):
+    holds[name].downgrade()
+    return ("downgraded",)
+
+
 def left(name, _):
     return ("error", "lost") if holds[name].lost else ("left", holds[name].left_ms)
 
@@ -76,7 +81,7 @@ def fork(name, request):
     return ("forked",)
 
 
-VERBS = {f.__name__: f for f in (acquire, many, release, detach, left, count, fork)}
+VERBS = {f.__name__: f for f in (acquire, many, release, detach, downgrade, left, count, fork)}
 VERBS["resume"] = acquire
 
 

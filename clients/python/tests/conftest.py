@@ -1,25 +1,19 @@
-import os
 import uuid
 
 import pytest
-import redis
-import redis.asyncio
+
+from support import HERE, AsyncClient, Client
 
 
 @pytest.fixture
-def port():
-    return int(os.environ["DLOCK_TEST_PORT"])
-
-
-@pytest.fixture
-def client(port):
-    with redis.Redis("127.0.0.1", port) as client:
+def client():
+    with Client(**HERE) as client:
         yield client
 
 
 @pytest.fixture
-async def aclient(port):
-    async with redis.asyncio.Redis(host="127.0.0.1", port=port) as client:
+async def aclient():
+    async with AsyncClient(**HERE) as client:
         yield client
 
 

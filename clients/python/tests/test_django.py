@@ -4,24 +4,24 @@ import pytest
 from django.conf import settings
 from django_redis.cache import RedisCache
 
-from support import PATIENCE, until
+from support import PATIENCE, PORT, until
 
 settings.configure()
 
 
-def cache(port, client_class):
+def cache(client_class):
     options = {"KEY_PREFIX": "shop", "VERSION": 3, "OPTIONS": {"CLIENT_CLASS": client_class}}
-    return RedisCache(f"redis://127.0.0.1:{port}/1", options)
+    return RedisCache(f"redis://127.0.0.1:{PORT}/1", options)
 
 
 @pytest.fixture
-def old(port):
-    return cache(port, "django_redis.client.DefaultClient")
+def old():
+    return cache("django_redis.client.DefaultClient")
 
 
 @pytest.fixture
-def new(port):
-    return cache(port, "dlock.django.DefaultClient")
+def new():
+    return cache("dlock.django.DefaultClient")
 
 
 @pytest.mark.parametrize("version", [None, 7])

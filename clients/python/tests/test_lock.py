@@ -1,27 +1,26 @@
 """The blocking `lock`: its arguments, its errors and its misuse."""
 
-import gc
+import contextvars
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 import pytest
-import redis
-import redis.asyncio
 
 import dlock
 from dlock import lock
-from support import PATIENCE, info, ttl_ms, until, waiters
+from support import HERE, PATIENCE, Client, errors, holder, info, ttl_ms, until, waiters
 
 
-@pytest.mark.parametrize("settings", [{}, {"protocol": 2}, {"decode_responses": True}])
-def test_a_hold_has_its_fields_and_renews(client, port, key, settings):
-    own = redis.Redis("127.0.0.1", port, **settings)
+@pytest.mark.parametrize("settings", [{}, {"protocol": 3}, {"decode_responses": True}])
+def test_a_hold_has_its_fields_and_renews(client, key, settings):
+    own = Client(**HERE, **settings)
     with lock(own, key, lease_ms=5_000, wait_ms=100) as hold:
-        [holder] = info(client, key)[b"holders"]
+        fields = holder(client, key)
         assert (hold.client, hold.key) == (own, key)
-        assert (hold.owner.encode(), hold.token) == (holder[b"owner"], holder[b"token"])
+        assert (hold.owner.encode(), hold.token) == (fields[b"owner"], fields[b"token"])
         assert 59_000 < hold.renew(60_000) <= 60_000
         assert 50_000 < hold.left_ms < 59_400
     assert info(client, key) is None
@@ -29,18 +28,15 @@ def test_a_hold_has_its_fields_and_renews(client, port, key, settings):
         hold.renew(1_000)
 
 
-@pytest.mark.parametrize("settings", [{"protocol": 2}, {"decode_responses": True}])
-def test_a_grant_is_heard_with_other_settings(client, port, key, settings):
-    def wait():
-        with lock(redis.Redis("127.0.0.1", port, **settings), key, wait_ms=None):
-            return client.info("commandstats")["cmdstat_dlock.acquire"]["calls"]
-
-    with ThreadPoolExecutor() as threads:
-        with lock(client, key):
-            waiter = threads.submit(wait)
-            until(lambda: waiters(client, key) == 1)
-            before = client.info("commandstats")["cmdstat_dlock.acquire"]["calls"]
-        assert waiter.result(PATIENCE) == before
+def test_a_downgrade_of_several_keys_lets_readers_in_and_still_hears_a_loss(client, key):
+    keys, told = [key, key + "2"], SimpleQueue()
+    with pytest.raises(dlock.LockLost), lock(client, keys, renew=False, on_lost=told.put) as hold:
+        hold.downgrade()
+        with lock(client, keys, shared=True, wait_ms=0):
+            pass
+        client.execute_command("DLOCK.REVOKE", keys[1])
+        assert told.get(timeout=PATIENCE / 2) is hold
+    assert client.exists(*keys) == 0
 
 
 def test_a_limit_and_a_cap_reach_the_server(client, key):
@@ -49,11 +45,6 @@ def test_a_limit_and_a_cap_reach_the_server(client, key):
         assert 0 < hold.renew(60_000) <= 20_000
         with pytest.raises(dlock.LockBusy), lock(client, key, **terms, wait_ms=0):
             pass
-
-
-def test_a_weight_that_cannot_fit_does_not_wait(client, key):
-    with pytest.raises(dlock.LockBusy), lock(client, key, limit=2, weight=3, wait_ms=None):
-        pass
 
 
 @pytest.mark.parametrize(
@@ -66,7 +57,7 @@ def test_bad_arguments_are_refused_at_once(client, key, bad):
 
 def test_without_renewal_an_overrun_is_a_response_error(client, key):
     with (
-        pytest.raises(redis.ResponseError, match=r"^NOTHELD"),
+        pytest.raises(errors.ResponseError, match=r"^NOTHELD"),
         lock(client, key, lease_ms=300, renew=False),
     ):
         until(lambda: info(client, key) is None)
@@ -99,20 +90,20 @@ def test_a_slow_callback_stops_no_renewal(client, key):
         go_on.set()
 
 
-def test_errors_keep_the_classes_of_redis_py_and_can_be_pickled(client, port, key):
-    client.acl_setuser(key, enabled=True, passwords=["+right"], commands=["+@all"])
+def test_errors_have_their_cause_and_can_be_pickled(client, key):
+    client.execute_command("ACL", "SETUSER", key, "on", ">right", "+@all")
     client.set(key, "a string")
-    for settings, ours, theirs in [
-        ({}, dlock.LockRefused, redis.ResponseError),
-        ({"password": "wrong"}, dlock.LockDenied, redis.AuthenticationError),
-        ({"password": "right"}, dlock.LockDenied, redis.exceptions.NoPermissionError),
+    for password, ours, theirs in [
+        (None, dlock.LockRefused, errors.ResponseError),
+        ("wrong", dlock.LockDenied, errors.AuthenticationError),
+        ("right", dlock.LockDenied, errors.NoPermissionError),
     ]:
-        own = redis.Redis("127.0.0.1", port, username=key if settings else None, **settings)
+        own = Client(**HERE, username=password and key, password=password)
         with pytest.raises(ours) as caught, lock(own, key):
             pass
+        assert isinstance(caught.value.__cause__, theirs)
         copy = pickle.loads(pickle.dumps(caught.value))
-        assert isinstance(copy, ours) and isinstance(copy, theirs)
-        assert str(copy) == str(caught.value)
+        assert isinstance(copy, ours) and str(copy) == str(caught.value)
 
 
 def test_a_key_is_escaped_in_messages(client, key):
@@ -122,18 +113,10 @@ def test_a_key_is_escaped_in_messages(client, key):
     assert str(caught.value).isprintable() and r"\n\x1b[2J" in str(caught.value)
 
 
-def test_clients_that_would_not_lock_are_refused(client, port, key):
-    for wrong in (client.pipeline(), redis.asyncio.Redis(host="127.0.0.1", port=port), None):
-        with pytest.raises(TypeError):
-            lock(wrong, key)
-        with pytest.raises(TypeError):
-            dlock.Lock(wrong, key)
-
-
 def test_a_decorator_locks_each_call(client, key):
     @lock(client, key)
     def token():
-        return info(client, key)[b"holders"][0][b"token"]
+        return holder(client, key)[b"token"]
 
     assert token() < token()
     assert info(client, key) is None
@@ -162,14 +145,14 @@ def test_one_lock_object_serves_one_block(client, key):
     assert info(client, key) is None
 
 
-def test_only_the_own_thread_is_inside_a_hold(client, port, key):
+def test_only_the_own_thread_is_inside_a_hold(client, key):
     def take():
         with lock(client, key):
             pass
 
     with ThreadPoolExecutor() as threads:
         with lock(client, key):
-            with pytest.raises(dlock.LockDeadlock), lock(redis.Redis("127.0.0.1", port), key):
+            with pytest.raises(dlock.LockDeadlock), lock(Client(**HERE), key):
                 pass
             other = threads.submit(take)
             until(lambda: waiters(client, key) == 1)
@@ -183,21 +166,35 @@ def test_a_detached_hold_is_no_deadlock(client, key):
             assert second.token > first.token
 
 
-def test_the_users_pool_is_left_alone(port, key):
-    small = redis.Redis("127.0.0.1", port, max_connections=1)
-    taken = small.connection_pool.get_connection()
-    with lock(small, key) as hold:
-        assert hold.renew(1_000) > 0
-    small.connection_pool.release(taken)
+def dependency(client, key):
+    with lock(client, key):
+        yield
 
 
-def test_connections_end_with_the_client(client, port, key):
-    def connections():
-        gc.collect()
-        return sum(each["name"] == key for each in client.client_list())
+def is_deadlock(client, key):
+    with pytest.raises(dlock.LockBusy) as caught, lock(client, key, wait_ms=20):
+        pass
+    return isinstance(caught.value, dlock.LockDeadlock)
 
-    own = redis.Redis("127.0.0.1", port, client_name=key)
-    with lock(own, key):
-        assert connections() > 0
-    del own
-    until(lambda: connections() == 0)
+
+def test_code_beside_a_suspended_generator_is_not_inside_its_block(client, key):
+    generator = dependency(client, key)
+    next(generator)
+    assert not is_deadlock(client, key)
+    generator.close()
+    with contextmanager(dependency)(client, key):
+        assert is_deadlock(client, key)
+
+
+def test_the_next_request_on_a_pooled_thread_is_not_inside_a_dependency(client, key):
+    manager = contextmanager(dependency)(client, key)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(manager.__enter__).result()
+        assert not pool.submit(is_deadlock, client, key).result()
+    manager.__exit__(None, None, None)
+
+    # As FastAPI does it: one frame runs every request, each in a context of its own.
+    manager = contextmanager(dependency)(client, key)
+    contextvars.copy_context().run(manager.__enter__)
+    assert not contextvars.copy_context().run(is_deadlock, client, key)
+    manager.__exit__(None, None, None)

@@ -4,11 +4,20 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import redis
-from redis.exceptions import LockError, LockNotOwnedError
 
 import dlock
-from support import PATIENCE, eventually, held_ms, info, ttl_ms, until, waiters
+from support import (
+    HERE,
+    PATIENCE,
+    Client,
+    errors,
+    eventually,
+    held_ms,
+    info,
+    ttl_ms,
+    until,
+    waiters,
+)
 
 
 def new(client, key, **options):
@@ -16,20 +25,20 @@ def new(client, key, **options):
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_locked_and_owned(port, key, protocol):
-    client = redis.Redis("127.0.0.1", port, protocol=protocol, decode_responses=True)
+def test_locked_and_owned(key, protocol):
+    client = Client(**HERE, protocol=protocol, decode_responses=True)
     mine, other = new(client, key), new(client, key)
     assert not mine.locked()
     with mine:
         assert mine.owned() and other.locked() and not other.owned()
         assert not other.acquire(blocking_timeout=0.05)
-        with pytest.raises(LockError), new(client, key, blocking=False):
+        with pytest.raises(errors.LockError), new(client, key, blocking=False):
             pass
     assert not mine.locked() and not mine.owned()
 
 
 def test_a_timeout_is_a_lease_that_is_not_renewed(client, key):
-    with pytest.raises(LockNotOwnedError), new(client, key, timeout=0.3):
+    with pytest.raises(errors.LockNotOwnedError), new(client, key, timeout=0.3):
         until(lambda: info(client, key) is None)
 
 
@@ -58,7 +67,7 @@ def test_the_same_token_does_not_let_a_second_holder_in(client, key):
 def test_the_token_releases_from_another_object(client, key):
     assert new(client, key, timeout=60).acquire(token="job 7")
     worker = new(client, key)
-    with pytest.raises(LockNotOwnedError):
+    with pytest.raises(errors.LockNotOwnedError):
         worker.do_release("job 8")
     worker.do_release("job 7")
     assert info(client, key) is None
@@ -92,3 +101,33 @@ async def test_tasks_share_one_object(client, aclient, key):
         await eventually(lambda: waiters(client, key) == 2)
     await asyncio.wait_for(others, PATIENCE)
     assert not await lock.locked()
+
+
+async def test_one_task_cannot_free_the_hold_of_another(client, aclient, key):
+    lock, go_on = aclient.lock(key, timeout=600, lock_class=dlock.asyncio.Lock), asyncio.Event()
+
+    async def hold():
+        async with lock:
+            await go_on.wait()
+
+    assert await lock.acquire()
+    client.delete(key)
+    other = asyncio.create_task(hold())
+    await eventually(lambda: info(client, key))
+    assert not await lock.owned()
+    with pytest.raises(errors.LockNotOwnedError):
+        await lock.release()
+    assert not await lock.acquire(blocking=False)
+    with pytest.raises(errors.LockError):
+        await lock.release()
+    assert info(client, key)
+    go_on.set()
+    await other
+
+
+async def test_helper_tasks_act_for_the_task_that_made_them(client, aclient, key):
+    lock = aclient.lock(key, timeout=10, lock_class=dlock.asyncio.Lock)
+    assert await asyncio.create_task(lock.acquire())
+    assert await asyncio.create_task(lock.extend(10))
+    await asyncio.shield(lock.release())
+    assert info(client, key) is None

@@ -1,53 +1,60 @@
-"""`lock` and `resume` for redis-py's blocking clients."""
+"""`lock` and `resume` for blocking clients."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
-from typing import ParamSpec, TypeVar
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-from ._block import BaseHold, Block, Request
-from ._registry import Client, blocking_engine, check
-from ._terms import LEASE_MS, TIMEOUT_MS, WAIT_MS, Key, Terms, keys_of, terms_of, whole
-from ._threads import run
+from ._engine import blocking_engine
+from ._guard import Guard
+from ._hold import BaseHold
+from ._nesting import WatchedExit, anchor_of, statement_of
+from ._runtime import run
+from ._terms import whole
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Hold(BaseHold[Client]):
+class Hold(BaseHold):
     """A lock that you hold."""
 
     def renew(self, lease_ms: int) -> int:
         """Makes the hold last at least this long. Returns the milliseconds left."""
         return run(self._lease.renew(whole("lease_ms", lease_ms)))
 
+    def downgrade(self) -> None:
+        """Makes an exclusive hold shared, with no gap. It changes several keys one by one."""
+        run(self._lease.downgrade())
 
-class _Guard:
-    """A context manager, and a decorator that takes the lock for each call."""
 
-    def __init__(self, request: Request, on_lost: Callable[[Hold], object] | None) -> None:
-        check(request.client, blocking=True)
-        whole("timeout_ms", request.timeout_ms)
-        if on_lost and inspect.iscoroutinefunction(on_lost):
-            raise TypeError("on_lost cannot be `async def` here. Use dlock.asyncio.")
-        self._request = request
-        self._on_lost = on_lost
-        self._unused = [True]
+class lock(Guard[Hold]):
+    """Holds one key, or all of several, for a `with` block or a decorated function.
+
+    Raises LockBusy before the block if the lock is not granted within `wait_ms`, and LockLost
+    after it if the hold did not last. `on_lost` is called at once, on a background thread.
+    """
+
+    _is_blocking = True
 
     def __enter__(self) -> Hold:
+        statement = statement_of(self)
+        self._use_up()
+        hold = self._hold = Hold(blocking_engine(self._client), self._client, self._terms)
+        hold._on_lost, hold._anchor = self._on_lost, anchor_of(sys._getframe().f_back)
         try:
-            self._unused.pop()
-        except IndexError:
-            raise RuntimeError("Call lock() again for each `with` block.") from None
-        request = self._request
-        self._block = run(Block.open(request, blocking_engine(request.client)))
-        hold = Hold(self._block.lease)
-        on_lost = functools.partial(self._on_lost, hold) if self._on_lost else None
-        self._block.start(request.terms.renew, on_lost)
-        return hold
+            run(hold._take(statement))
+            return hold
+        except BaseException:
+            run(hold._lease.give_up())
+            raise
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        run(self._block.close(failed=kind is not None))
+        run(self._hold._release(has_failed=kind is not None))
+
+    if not TYPE_CHECKING:
+        __exit__ = WatchedExit(__exit__)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         # The body of these would run after the call has returned and released the lock.
@@ -62,7 +69,7 @@ class _Guard:
 
         @functools.wraps(function)
         def locked(*args: P.args, **kwargs: P.kwargs) -> R:
-            with _Guard(self._request, self._on_lost):
+            with self._again():
                 result = function(*args, **kwargs)
                 if inspect.iscoroutine(result):
                     result.close()
@@ -72,53 +79,4 @@ class _Guard:
         return locked
 
 
-def lock(
-    client: Client,
-    key: Key | Iterable[Key],
-    *,
-    lease_ms: int = LEASE_MS,
-    wait_ms: float | None = WAIT_MS,
-    shared: bool = False,
-    limit: int | None = None,
-    weight: int | None = None,
-    min_hold_ms: int | None = None,
-    max_hold_ms: int | None = None,
-    renew: bool = True,
-    on_lost: Callable[[Hold], object] | None = None,
-    foreign_is_busy: bool = False,
-    timeout_ms: int = TIMEOUT_MS,
-) -> _Guard:
-    """Holds one key, or all of several, for a `with` block or a decorated function.
-
-    Raises LockBusy before the block if the lock is not granted within `wait_ms`, and LockLost
-    after it if the hold did not last. `on_lost` is called at once, on a background thread.
-    """
-    terms = terms_of(
-        lease_ms,
-        wait_ms,
-        shared,
-        limit,
-        weight,
-        min_hold_ms,
-        max_hold_ms,
-        renew,
-        foreign_is_busy,
-    )
-    return _Guard(Request(client, keys_of(key), terms, timeout_ms), on_lost)
-
-
-def resume(
-    client: Client,
-    key: Key | Iterable[Key],
-    owner: str,
-    token: int,
-    *,
-    lease_ms: int = LEASE_MS,
-    renew: bool = True,
-    on_lost: Callable[[Hold], object] | None = None,
-    timeout_ms: int = TIMEOUT_MS,
-) -> _Guard:
-    """Takes over a detached hold for a `with` block. Raises LockLost if it has ended."""
-    terms = Terms(whole("lease_ms", lease_ms), 0, renew)
-    existing = owner, whole("token", token, most=2**53)
-    return _Guard(Request(client, keys_of(key), terms, timeout_ms, existing), on_lost)
+resume = lock.resume

@@ -1,90 +1,181 @@
-"""One owner's dealings with the server about some keys."""
+"""One owner's commands about some keys, and when they are sent again."""
 
-import os
-import re
-import socket
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from redis import exceptions
+from ._errors import Failure, LockBusy, loss, no_answer, refusal, unavailable
+from ._link import Purpose
+from ._runtime import Job, T, sleep
+from ._session import LONGEST_PAUSE, Request, Sessions, failure_of
+from ._terms import YEAR_MS, Key, Terms, Word
 
-from ._engine import Engine
-from ._errors import FAILURES, passes
-from ._runtime import Command, sleep
-from ._terms import Key
-
-FIRST_PAUSE = 0.005
-LONGEST_PAUSE = 0.1
-
-_HOST = re.sub(r"[^!-9;-~]", "_", socket.gethostname())
+# How long after the end of a wait its outcome may come.
+_LATENESS = 1
 
 
-def new_owner() -> str:
-    return f"{_HOST}:{os.getpid()}:{os.urandom(16).hex()}"
+@dataclass(slots=True)
+class Promise:
+    """A request that has succeeded. Whoever gets one must keep or forget the request."""
+
+    request: Request
+    value: int
+    span_ms: int
+    until: float
 
 
 class Claim:
-    def __init__(
-        self, client: Any, engine: Engine, keys: tuple[Key, ...], owner: str, timeout_ms: int
-    ) -> None:
-        # The engine works only while somebody refers to the client.
-        self.client = client
-        self.engine = engine
-        self.keys = keys
-        self.owner = owner
-        self.timeout = timeout_ms / 1000
-        # Acquires that got no reply, and so may still reach the server.
-        self.unanswered = 0
+    # Acquires that may yet take the lock, or have taken it without our knowledge.
+    unanswered = 0
+    token = 0
+
+    def __init__(self, sessions: Sessions, client: Any, terms: Terms, owner: str) -> None:
+        self.client, self.terms, self.owner = client, terms, owner
+        self.timeout = terms.timeout_ms / 1000
+        self._sessions = sessions
+        self._requests: set[Request] = set()
 
     @property
     def name(self) -> str:
-        more = f" and {len(self.keys) - 1} more" if len(self.keys) > 1 else ""
-        return f"{self.keys[0]!r}{more}"
+        keys = self.terms.keys
+        return repr(keys[0]) + (f" and {len(keys) - 1} more" if len(keys) > 1 else "")
 
-    def command(self, verb: bytes, *rest: Any) -> Command:
-        """Fixed words are bytes, since encoding is much of the cost of a command."""
-        if len(self.keys) == 1:
-            return (b"DLOCK." + verb, self.keys[0], self.owner, *rest)
-        return (b"DLOCK.M" + verb, len(self.keys), *self.keys, self.owner, *rest)
+    def _start(self, verb: str, keys: Sequence[Key]) -> tuple[Word, ...]:
+        if len(keys) == 1:
+            return "DLOCK." + verb, keys[0], self.owner
+        return "DLOCK.M" + verb, len(keys), *keys, self.owner
 
-    def cancel(self) -> Command:
-        return (b"DLOCK.CANCEL", self.keys[0], self.owner)
+    def send(self, words: Sequence[Word], purpose: Purpose, deadline: float) -> Job[Any]:
+        link, key = self._sessions.link, self.terms.keys[0]
+        return link.send(self.client, key, lambda: words, purpose, deadline, self.timeout / 2)
 
-    def renew(self, token: int, lease_ms: int) -> Command:
-        return self.command(b"RENEW", lease_ms, b"TOKEN", token)
+    async def _ask(
+        self, compose: Callable[[], Sequence[Word]], purpose: Purpose, deadline: float
+    ) -> Promise:
+        """Sends a command in the session, and waits for its outcome."""
+        sessions, key = self._sessions, self.terms.keys[0]
+        request = Request(next(sessions.numbers), self.client, key)
 
-    def release(self, token: int | None) -> Command:
-        if token is None:
-            return self.command(b"RELEASE")
-        return self.command(b"RELEASE", b"TOKEN", token, b"DEPTH", b"0")
+        def words() -> Sequence[Word]:
+            request.sent, start = monotonic(), compose()
+            # In this order, a caller that has given up either counts the command or stops it.
+            if request not in self._requests:
+                raise no_answer()
+            return *start, b"SESSION", sessions.name, request.number
 
-    async def call(
-        self, commands: Sequence[Command], deadline: float | None = None, *, acquires: bool = False
-    ) -> tuple[float, Any]:
-        """Resends until the deadline. Returns when the last command was sent, and its reply."""
-        deadline = deadline or monotonic() + self.timeout
-        pause = FIRST_PAUSE
-        cause: Exception | None = None
+        try:
+            self._requests.add(request)
+            sessions.requests[request.number] = request
+            limit = self.timeout / 2
+            outcome = await sessions.link.send(self.client, key, words, purpose, deadline, limit)
+            if outcome is None:
+                raise refusal("TIMEOUT another owner has the lock, or waits for it")
+            session = sessions.join(request, outcome[0])
+            if outcome[1] == b"PENDING" or outcome[1] == "PENDING":
+                latch = sessions.runtime.latch()
+                request.on_news = latch.open
+                session.poller.call()
+                if not request.news:
+                    await latch.wait(deadline)
+                if not request.news:
+                    raise no_answer()
+                outcome = request.news.pop(0)
+            if failure := failure_of(outcome):
+                raise failure
+            if not outcome[4]:
+                raise unavailable("The server promised no time.")
+            span_ms = outcome[3] + outcome[4]
+            # The margin is for the drift of clocks.
+            return Promise(request, outcome[2], span_ms, request.sent + (span_ms * 0.99 - 2) / 1000)
+        except BaseException:
+            self.forget(request)
+            raise
+
+    def forget(self, request: Request) -> None:
+        self._sessions.forget(request)
+        self._requests.discard(request)
+
+    def forget_all(self) -> None:
+        for request in self._requests.copy():
+            self.forget(request)
+
+    async def persist(
+        self,
+        attempt: Callable[[float], Job[T]],
+        limit: float | None = None,
+        may_pass: Callable[[Failure], bool] = lambda failure: failure.is_temporary,
+    ) -> T:
+        """Repeats an attempt while its failure may pass. It is given the deadline."""
+        deadline, pause = monotonic() + (limit or self.timeout), 0.005
         while True:
-            sent = monotonic()
-            # A firewall drops idle connections in silence, so leave time to try a new one.
-            limit = deadline if cause else min(deadline, sent + max(1, (deadline - sent) / 2))
             try:
-                server = self.engine.server(self.keys[0])
-                sender = self if acquires else None
-                replies = await server.exchange(server.calls, commands, limit, sender)
-                for reply in replies:
-                    if isinstance(reply, Exception) and (reply is replies[-1] or passes(reply)):
-                        raise reply
-                return sent, replies[-1]
-            except FAILURES as error:
-                if not passes(error):
+                return await attempt(deadline)
+            except Failure as failure:
+                if not may_pass(failure) or monotonic() + pause >= deadline:
                     raise
-                # The last try is often cut short, and then says less than the one before.
-                if cause is None or not isinstance(error, exceptions.TimeoutError):
-                    cause = error
-            if monotonic() + pause >= deadline:
-                raise cause
-            await sleep(self.engine.runtime, monotonic() + pause)
+            await sleep(self._sessions.runtime, pause)
             pause = min(2 * pause, LONGEST_PAUSE)
+
+    async def acquire(self, holding: Sequence[int]) -> Promise:
+        terms = self.terms
+        wait = math.inf if terms.wait_ms is None else terms.wait_ms / 1000
+        wait_ends = monotonic() + wait
+        fixed = *self._start("ACQUIRE", terms.keys), terms.lease_ms, b"IDEMPOTENT", *terms.options
+        if holding:
+            fixed += b"HOLDING", len(holding), *holding
+
+        def compose() -> Sequence[Word]:
+            self.unanswered += 1
+            left_ms = min((wait_ends - monotonic()) * 1000, YEAR_MS)
+            return (*fixed, b"WAIT", math.ceil(left_ms)) if left_ms > 0 else fixed
+
+        async def attempt(deadline: float) -> Promise:
+            before = self.unanswered
+            try:
+                promise = await self._ask(compose, "take", deadline)
+            except Failure as failure:
+                if failure.code and not failure.is_temporary:
+                    self.unanswered = before
+                if failure.code == "WRONGTYPE" and terms.foreign_is_busy:
+                    raise Failure(LockBusy, "The key has another kind of lock.") from failure
+                raise
+            if promise.until - monotonic() < terms.lease_ms / 3000:
+                self.forget(promise.request)  # To ask again renews it.
+                raise unavailable("Most of the lease had passed before the grant arrived.")
+            self.token = promise.value
+            self.unanswered = before
+            return promise
+
+        def may_pass(failure: Failure) -> bool:
+            # The server does not wait for another kind of lock, or for more than a year.
+            is_early = failure.code in ("TIMEOUT", "GRACE", "") and monotonic() < wait_ends
+            return failure.is_temporary or (is_early and issubclass(failure.kind, LockBusy))
+
+        return await self.persist(attempt, wait + _LATENESS if wait else None, may_pass)
+
+    async def resume(self, token: int) -> Promise:
+        words = *self._start("RENEW", self.terms.keys), self.terms.lease_ms, b"TOKEN", token
+        promise = await self.persist(lambda end: self._ask(lambda: words, "take", end))
+        self.token = token
+        return promise
+
+    def change(
+        self, verb: str, keys: Sequence[Key], rest: Sequence[Word], end: float
+    ) -> Job[Promise]:
+        words = *self._start(verb, keys), *rest, b"TOKEN", self.token
+        return self._ask(lambda: words, "hold", end)
+
+    async def release(self, deadline: float) -> None:
+        words = *self._start("RELEASE", self.terms.keys), b"TOKEN", self.token, b"DEPTH", b"0"
+        depths = await self.send(words, "hold", deadline)
+        if isinstance(depths, list) and None in depths:
+            raise loss("one of the keys was no longer held")
+
+    async def let_go(self) -> None:
+        """Ends whatever the owner has, and whatever a late request of it would take."""
+        if self.unanswered:
+            await self.send(self._start("ABANDON", self.terms.keys), "hold", math.inf)
+        elif self.token:
+            await self.release(math.inf)

@@ -1,143 +1,162 @@
-"""Everything that the locks of one Redis client share, and the sending of their commands."""
+"""What the locks of one connection pool share, and its end with a loop, a fork or the program."""
 
-from collections.abc import Callable, Hashable, Sequence
-from time import monotonic
-from typing import Any
+import _thread
+import asyncio
+import atexit
+import os
+import re
+import socket
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
 
-from redis import exceptions
+from ._lease import Lease
+from ._link import ClusterLink, DirectLink
+from ._runtime import Runtime, resolve, run
+from ._session import Sessions
+from ._tasks import Tasks
+from ._threads import Threads
 
-from ._background import WORKERS, Background, Chore
-from ._errors import FAILURES, code, passes
-from ._pool import Pool, Sender
-from ._runtime import Command, Mailbox, Runtime, Wire
-from ._subscription import Subscription
-from ._topology import Topology
-
-_POOL_SIZE = 4
-_MAX_REDIRECTS = 5
-
-
-class Waiters:
-    """Passes each message to the owner that it names."""
-
-    def __init__(self) -> None:
-        self.waiting: dict[str, Mailbox[int]] = {}
-        self.given_up: dict[str, Callable[[], None]] = {}
-
-    def deliver(self, owner: str, token: int) -> None:
-        if (mailbox := self.waiting.get(owner)) is not None:
-            mailbox.put(token)
-        elif token and (release := self.given_up.get(owner)):
-            release()
-
-    def wake(self) -> None:
-        for mailbox in self.waiting.copy().values():
-            if not mailbox:
-                mailbox.put(0)
-
-    def __len__(self) -> int:
-        return len(self.waiting)
-
-
-class Server:
-    """Our connections to one server. In a cluster, a silent node holds up no other."""
-
-    def __init__(self, engine: "Engine", address: Hashable) -> None:
-        self.address = address
-        self._engine = engine
-        self._peer: object = None
-        runtime, topology = engine.runtime, engine.topology
-        # Apart, so that a crowd of waiters delays no release, and a renewal that times out
-        # closes no connection that has places in a queue.
-        self.calls = Pool(runtime, self._connect, _POOL_SIZE)
-        self.places = Pool(runtime, self._connect, _POOL_SIZE, engine.waiters.wake)
-        self.chores = Pool(runtime, self._connect, WORKERS)
-        self.pools = (self.calls, self.places, self.chores)
-        self.turns_to_ask = Mailbox(runtime, [True] * _POOL_SIZE)
-        self.subscription = Subscription(
-            runtime, self._connect, engine.waiters, lambda: topology.alive
-        )
-        self.background = Background(
-            runtime, lambda commands, deadline: self.exchange(self.chores, commands, deadline)
-        )
-
-    async def _connect(self, seconds: float) -> Wire:
-        connection = await self._engine.topology.connect(self.address, seconds)
-        peer = getattr(connection, "host", None), getattr(connection, "port", None)
-        previous, self._peer = self._peer, peer
-        if previous not in (None, peer):
-            await self._reconnect()
-        return self._engine.runtime.wire(connection)
-
-    async def _reconnect(self) -> None:
-        self.subscription.restart()
-        for pool in self.pools:
-            await pool.clear()
-
-    async def exchange(
-        self,
-        pool: Pool,
-        commands: Sequence[Command],
-        deadline: float,
-        sender: Sender | None = None,
-        redirects: int = _MAX_REDIRECTS,
-    ) -> list[Any]:
-        """Sends the commands once. An error reply is returned, and any other failure raised."""
-        topology = self._engine.topology
-        try:
-            replies = await pool.exchange(commands, deadline, sender)
-        except FAILURES as error:
-            if passes(error):
-                topology.doubt(self.address)
-                # Their connections may be as dead, and no place in a queue depends on them.
-                for other_pool in {self.calls, self.chores} - {pool}:
-                    await other_pool.drop_idle()
-            raise
-        for index, reply in enumerate(replies):
-            if not isinstance(reply, Exception):
-                continue
-            if code(reply) == "READONLY":
-                await self._reconnect()
-            if code(reply) in ("READONLY", "CLUSTERDOWN"):
-                topology.doubt(self.address)
-            if redirects and isinstance(reply, exceptions.AskError):
-                if (address := await topology.redirect(reply, self.address)) is None:
-                    continue
-                other = self._engine.server_at(address)
-                asking = [] if isinstance(reply, exceptions.MovedError) else [("ASKING",)]
-                again = [*asking, commands[index]]
-                same_pool = other.pools[self.pools.index(pool)]
-                *_, replies[index] = await other.exchange(
-                    same_pool, again, deadline, sender, redirects - 1
-                )
-        return replies
+R = TypeVar("R", bound=Runtime)
 
 
 class Engine:
-    def __init__(self, runtime: Runtime, topology: Topology) -> None:
+    """It does not refer to the user's client, so that it can end with it."""
+
+    is_inherited = False
+
+    def __init__(self, runtime: Runtime, is_cluster: bool) -> None:
         self.runtime = runtime
-        self.topology = topology
-        self.waiters = Waiters()
-        self._servers: dict[Hashable, Server] = {}
+        self.link = ClusterLink(runtime) if is_cluster else DirectLink(runtime)
+        self.sessions = Sessions(runtime, self.link)
+        self.leases: set[Lease] = set()
+        host = re.sub(r"[^!-9;-~]", "_", socket.gethostname())
+        # Not the session's name, which others should not learn from DLOCK.INFO.
+        self._owner_prefix = f"{host}:{os.getpid()}:{os.urandom(12).hex()}"
 
-    def server(self, key: Any) -> Server:
-        return self.server_at(self.topology.locate(key))
+    def new_owner(self) -> str:
+        return f"{self._owner_prefix}-{next(self.sessions.numbers)}"
 
-    def server_at(self, address: Hashable) -> Server:
-        return self._servers.get(address) or self._servers.setdefault(
-            address, Server(self, address)
-        )
 
-    def submit(self, key: Any, chore: Chore) -> None:
+class _Engines(Generic[R]):
+    """The engines of one runtime."""
+
+    def __init__(self, runtime: R) -> None:
+        self.runtime = runtime
+        self._by_pool: dict[weakref.ref[Any], Engine] = {}
+
+    def of(self, client: Any) -> Engine:
+        # Frameworks make many short-lived clients over one pool.
+        pool = getattr(client, "connection_pool", client)
+        if (engine := self._by_pool.get(weakref.ref(pool))) is None:
+            engine = Engine(self.runtime, is_cluster=pool is client)
+            engine = self._by_pool.setdefault(weakref.ref(pool, self._on_pool_gone), engine)
+        return engine
+
+    def _on_pool_gone(self, pool: "weakref.ref[Any]") -> None:
+        def close() -> None:
+            self.runtime.spawn(self._by_pool[pool].link.close(), lambda: self._by_pool.pop(pool))
+
+        self.runtime.soon(close)
+
+    def all(self) -> list[Engine]:
+        return list(self._by_pool.copy().values())
+
+    async def release(self, has_stopped: Callable[[Any], bool]) -> None:
+        """Releases the holds whose threads or tasks have stopped."""
+        for engine in self.all():
+            for lease in engine.leases.copy():
+                actor = lease.actor()
+                is_due = lease.is_due_at_exit(actor is None or has_stopped(actor))
+                if is_due and not await lease.clean_up():
+                    break  # A server that is down must not hold up the exit.
+
+    async def disconnect(self) -> None:
+        for engine in self.all():
+            await engine.link.close()
+
+
+class _LoopEngines(_Engines[Tasks]):
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(Tasks(loop))
+        self._guard = self._close_with_loop()
+        run(resolve(anext(self._guard)))
+
+    async def _close_with_loop(self) -> AsyncGenerator[None, None]:
+        """`asyncio.run` closes the open generators last, when all its tasks have ended."""
         try:
-            server = self.server(key)
-        except FAILURES as error:
-            if commands := chore.commands():
-                chore.done(monotonic(), [error] * len(commands))
-        else:
-            server.background.submit(chore)
+            yield
+        finally:
+            await self.close()
 
     async def close(self) -> None:
-        for server in list(self._servers.values()):
-            for pool in server.pools:
-                await pool.close()
+        # The loop is closing the other generators too, and their blocks still need us.
+        for _ in range(100):
+            if any(lease.is_in_generator for engine in self.all() for lease in engine.leases):
+                await asyncio.sleep(0.01)
+        await self.release(lambda task: task.done())
+        await self.runtime.stop()
+        await self.disconnect()
+        await asyncio.sleep(0)  # The sockets close in the loop's next round.
+
+
+_blocking: list[_Engines[Threads]] = []
+_by_loop: dict[asyncio.AbstractEventLoop, _LoopEngines] = {}
+# A child of fork must not finalize these: that would take sockets out of its parent's selector.
+_inherited: list[object] = []
+
+
+def blocking_engine(client: Any) -> Engine:
+    # The first lock after gevent has patched the process starts afresh.
+    if not _blocking or _blocking[-1].runtime.start_thread is not _thread.start_new_thread:
+        _blocking.append(_Engines(Threads()))
+    return _blocking[-1].of(client)
+
+
+def asyncio_engine(client: Any) -> Engine:
+    loop = asyncio.get_running_loop()
+    if (engines := _by_loop.get(loop)) is None:
+        engines = _by_loop[loop] = _LoopEngines(loop)
+        for other in _by_loop.copy():
+            if other.is_closed() and (ended := _by_loop.pop(other, None)):
+                engines.runtime.spawn(ended.disconnect(), lambda: None)
+    return engines.of(client)
+
+
+@atexit.register
+def _at_exit() -> None:
+    # By now the only other threads are daemons, whose code may still be running.
+    others = set(threading.enumerate()) - {threading.current_thread()}
+    for engines in _blocking:
+        run(engines.release(lambda actor: _has_stopped(actor, others)))
+    for loop, of_loop in _by_loop.copy().items():
+        with suppress(RuntimeError):  # The loop is running in a daemon thread.
+            if loop.is_closed() or asyncio.all_tasks(loop) - of_loop.runtime.running:
+                if not loop.is_running():  # To run it again would wake the user's tasks.
+                    asyncio.run(of_loop.disconnect())
+            elif not loop.is_running():
+                loop.run_until_complete(of_loop.close())
+
+
+def _has_stopped(actor: Any, running_threads: set[threading.Thread]) -> bool:
+    return actor.done() if isinstance(actor, asyncio.Future) else actor not in running_threads
+
+
+def _after_fork() -> None:
+    everything: list[_Engines[Any]] = [*_blocking, *_by_loop.values()]
+    for engines in everything:
+        for engine in engines.all():
+            engine.is_inherited = True
+            for lease in engine.leases:
+                lease.claim.forget_all()  # Greenlets outlive a fork, and must not poll.
+    for engines in _blocking:
+        run(engines.disconnect())  # These copies would keep a dead parent in its queues.
+    _inherited.extend(_by_loop.values())
+    _blocking.clear()
+    _by_loop.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

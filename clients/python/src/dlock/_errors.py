@@ -1,8 +1,17 @@
-"""The errors, and which of them each error of redis-py becomes."""
+"""The errors, and which of them each reply of the server or error of a library becomes."""
 
 from typing import Any
 
-from redis import exceptions
+from ._library import classes
+
+
+def _of_every_library(name: str) -> Any:
+    return type(name, classes("exceptions", name), {})
+
+
+_RedisError: Any = _of_every_library("RedisError")
+_ResponseError: Any = _of_every_library("ResponseError")
+_ConnectionError: Any = _of_every_library("ConnectionError")
 
 
 class LockBusy(Exception):
@@ -13,128 +22,111 @@ class LockGrace(LockBusy):
     """The server grants nothing for now, after a failover or a restart."""
 
 
-class LockDeadlock(LockBusy, exceptions.ResponseError):
+class LockDeadlock(LockBusy, _ResponseError):
     """To wait would close a cycle. Leave the outer locks and start again."""
 
 
-class LockLost(exceptions.ResponseError):
+class LockLost(_ResponseError):
     """The hold has ended, or could not be renewed in time. The text starts with NOTHELD."""
 
 
-class LockUnavailable(exceptions.ConnectionError):
+class LockUnavailable(_ConnectionError):
     """The server did not answer in time, or takes no writes."""
 
 
-class LockDenied(exceptions.RedisError):
+class LockDenied(_RedisError):
     """The password is wrong or missing, or an ACL forbids the command or the key."""
 
 
-class LockRefused(exceptions.ResponseError):
+class LockRefused(_ResponseError):
     """The server refused for another reason, such as WRONGTYPE or OOM."""
 
 
-class NoModule(exceptions.ResponseError):
-    """The server does not have DLOCK."""
+class NoModule(_ResponseError):
+    """The server does not have DLOCK, or has an older release."""
 
 
-# What a command can fail with. Anything else, such as a key of the wrong type, is a bug.
-FAILURES = (
-    exceptions.ConnectionError,
-    exceptions.TimeoutError,
-    exceptions.ResponseError,
-    exceptions.InvalidResponse,
+LIBRARY_ERRORS = classes("exceptions", "RedisError") + classes(
+    "exceptions", "RedisClusterException"
 )
+ERROR_REPLIES = classes("exceptions", "ResponseError")
 
+_TEMPORARY = (
+    *("READONLY", "NOREPLICAS", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "LOADING", "BUSY"),
+    *("MOVED", "ASK", "UNBLOCKED", "MISCONF", "NOSESSION", "TOOMANY"),
+)
 _KINDS: dict[str, type[Exception]] = {
+    "TIMEOUT": LockBusy,
+    "CANCELLED": LockBusy,
     "GRACE": LockGrace,
     "DEADLOCK": LockDeadlock,
     "NOTHELD": LockLost,
-    "NOPERM": LockDenied,
-    "READONLY": LockUnavailable,
-    "NOREPLICAS": LockUnavailable,
-    "TRYAGAIN": LockUnavailable,
-    "CLUSTERDOWN": LockUnavailable,
-    "MASTERDOWN": LockUnavailable,
-    "MOVED": LockUnavailable,
-    "ASK": LockUnavailable,
-    "BUSY": LockUnavailable,
-    "MISCONF": LockUnavailable,
-    "UNBLOCKED": LockUnavailable,
+    **dict.fromkeys(("NOAUTH", "WRONGPASS", "NOPERM"), LockDenied),
+    **dict.fromkeys(_TEMPORARY, LockUnavailable),
 }
-
-# A handler for one of these also catches the error that we raise in its place.
-_PRESERVED = (
-    exceptions.AuthenticationError,
-    exceptions.NoPermissionError,
-    exceptions.OutOfMemoryError,
-    exceptions.ReadOnlyError,
-    exceptions.BusyLoadingError,
-    exceptions.TimeoutError,
-    exceptions.ResponseError,
-)
-_combined: dict[tuple[type[Exception], type[Exception]], type[Exception]] = {}
-
-
-def code(error: object) -> str:
-    """The first word of the server's error reply, or nothing for any other value."""
-    return getattr(error, "status_code", None) or ""
+# The libraries cut the code off the replies for which they have a class.
+_CODES = {
+    "AuthenticationError": "NOAUTH",
+    "AuthorizationError": "NOAUTH",
+    "NoPermissionError": "NOPERM",
+    "OutOfMemoryError": "OOM",
+    "ReadOnlyError": "READONLY",
+    "TryAgainError": "TRYAGAIN",
+    "ClusterDownError": "CLUSTERDOWN",
+    "MasterDownError": "MASTERDOWN",
+    "MovedError": "MOVED",
+    "AskError": "ASK",
+}
+_NO_MODULE = ("unknown command 'DLOCK.", "syntax error: unknown option 'SESSION'")
 
 
-def kind(error: Exception) -> type[Exception]:
-    if isinstance(error, exceptions.AuthenticationError | exceptions.AuthorizationError):
-        return LockDenied
-    if not isinstance(error, exceptions.ResponseError):
-        return LockUnavailable
-    text = str(error).lower()
-    if text.startswith("unknown command") and "dlock." in text[:24]:
-        return NoModule
-    return _KINDS.get(code(error), LockRefused)
+class Failure(Exception):
+    """A command has failed. `code` is the first word of the server's answer, if it gave one."""
+
+    def __init__(self, kind: type[Exception], text: str, code: str = "") -> None:
+        super().__init__(text)
+        self.kind, self.code = kind, code
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.kind is LockUnavailable
+
+    @property
+    def ends_hold(self) -> bool:
+        return self.code in ("NOTHELD", "WRONGTYPE")
+
+    def about(self, name: str) -> Exception:
+        """The error for the user. Its text is escaped, because a server can quote a key in it."""
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in f"{self} (lock {name})")
+        return self.kind(text)
 
 
-def passes(error: Exception) -> bool:
-    """Whether the same command may succeed in a moment."""
-    return kind(error) is LockUnavailable
+def unavailable(text: str) -> Failure:
+    return Failure(LockUnavailable, text)
 
 
-def ends_hold(error: object) -> bool:
-    return code(error) in ("NOTHELD", "WRONGTYPE")
+def no_answer() -> Failure:
+    return unavailable("The server did not answer in time.")
 
 
-def explain(error: Exception, name: str) -> Exception:
-    """Our error for one of redis-py, about the lock called `name`."""
-    ours = kind(error)
-    base = next((b for b in _PRESERVED if isinstance(error, b)), ours)
-    result = _make(ours, ours if ours is LockGrace else base, f"{sentence(error)} (lock {name})")
-    if isinstance(result, exceptions.RedisError):
-        result.status_code = code(error) or None
-    result.__cause__ = error
-    return result
+def loss(reason: str) -> Failure:
+    return Failure(LockLost, f"NOTHELD {reason.removeprefix('NOTHELD ')}", "NOTHELD")
 
 
-def lost(reason: str, name: str) -> LockLost:
-    reason = reason.removeprefix("NOTHELD ")
-    return LockLost(f"NOTHELD {reason} (lock {name})", status_code="NOTHELD")
+def refusal(reply: str) -> Failure:
+    """For an error reply, or the status of an outcome."""
+    code = reply.partition(" ")[0]
+    if reply.removeprefix("ERR ").startswith(_NO_MODULE):
+        return Failure(NoModule, "The server needs the DLOCK module, 0.3.0 or later.", "ERR")
+    return Failure(_KINDS.get(code, LockRefused), reply, code)
 
 
-def sentence(error: Exception) -> str:
-    """The error's text with its code, escaped because a server can quote a key in it."""
-    text = str(error)
-    if not text.startswith(code(error)):
-        text = f"{code(error)} {text}"
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _make(ours: type[Exception], base: type[Exception], text: str) -> Exception:
-    if issubclass(ours, base):
-        return ours(text)
-    if (ours, base) not in _combined:
-        _combined[ours, base] = _both(ours, base)
-    return _combined[ours, base](text)
-
-
-def _both(ours: type[Exception], base: type[Exception]) -> type[Exception]:
-    # Task queues pickle errors, and pickle cannot find this class by its name.
-    def reduce(self: Exception) -> tuple[Any, ...]:
-        return _make, (ours, base, str(self)), self.__dict__
-
-    return type(ours.__name__, (ours, base), {"__reduce__": reduce, "__module__": __name__})
+def classify(error: BaseException) -> Failure:
+    """For whatever a library raises."""
+    # A cluster client wraps the error that kept it from learning the slots.
+    for each in (error, error.__cause__):
+        if code := _CODES.get(type(each).__name__):
+            return refusal(f"{code} {str(each).removeprefix(code).lstrip()}")
+    if isinstance(error, ERROR_REPLIES):
+        return refusal(str(error))
+    return unavailable(str(error) or type(error).__name__)

@@ -1,240 +1,311 @@
-"""Subclasses of redis-py's `Lock`. They replace its `do_` methods and keep the rest."""
+"""Classes that take the place of redis-py's `Lock` and valkey-py's."""
 
 import hashlib
-import math
+import os
+import threading
+import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from time import monotonic
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import redis.asyncio.lock
-import redis.lock
-from redis.exceptions import LockNotOwnedError
+from ._claim import Claim
+from ._engine import Engine, asyncio_engine, blocking_engine
+from ._errors import Failure, LockBusy, LockLost
+from ._hold import BaseHold
+from ._library import check_class, classes, error_class
+from ._nesting import Statement, WatchedExit, current_actor, statement_of
+from ._runtime import Job, logger, run
+from ._terms import LEASE_MS, Terms, keys_of
 
-from ._acquire import Acquisition
-from ._claim import Claim, new_owner
-from ._engine import Engine
-from ._errors import FAILURES, LockBusy, LockLost, code, explain
-from ._lease import Lease
-from ._registry import asyncio_engine, blocking_engine, check
-from ._terms import LEASE_MS, TIMEOUT_MS, Terms
-from ._threads import run
+Token = str | bytes
 
-# The end of the current wait. redis-py's `acquire` does not pass it to `do_acquire`.
-_deadline: ContextVar[float] = ContextVar("deadline", default=0)
+# Only so that `isinstance` and type checkers accept ours. Nothing of theirs is called.
+_StockLock: Any = classes("lock", "Lock")[0]
+_StockAsyncLock: Any = classes("asyncio.lock", "Lock")[0]
 
 
-def _bytes(value: str | bytes) -> bytes:
-    return value.encode() if isinstance(value, str) else bytes(value)
+class _Slot:
+    """What one thread or task has of a lock. When it goes, the hold is no longer renewed."""
+
+    token: Token | None = None
+    # The hold, after the mark of the token that took it.
+    taken: tuple[str, BaseHold] | None = None
 
 
-def _mark(token: str | bytes) -> str:
-    """Ends the owner. redis-py's token cannot be the owner, since callers may use one twice."""
+def _bytes(token: Token) -> bytes:
+    return bytes(token) if isinstance(token, bytes | memoryview) else str(token).encode()
+
+
+def _mark(token: Token) -> str:
+    """Ends the owner. The token cannot be the owner, since callers may use one twice."""
     return ":" + hashlib.blake2b(_bytes(token), digest_size=12).hexdigest()
 
 
 def _fields(reply: Any) -> dict[bytes, Any]:
-    return reply if isinstance(reply, dict) else dict(zip(reply[::2], reply[1::2], strict=True))
+    pairs = reply.items() if isinstance(reply, dict) else zip(reply[::2], reply[1::2], strict=True)
+    return {_bytes(name): value for name, value in pairs}
 
 
 class _Shared:
-    """What both classes do. A hold is found by redis-py's token, as with the original."""
+    """What both classes do. A hold is found by its token, as with the original."""
 
-    redis: Any
-    name: Any
-    timeout: Any
-    blocking: bool
-    blocking_timeout: Any
+    _engine_of: Callable[[Any], Engine]
     local: Any
-    _leases: dict[bytes, Lease]
 
-    def _engine(self) -> Engine:
-        raise NotImplementedError
+    def __init__(
+        self,
+        redis: Any,
+        name: Any,
+        timeout: float | None = None,
+        sleep: float = 0.1,
+        blocking: bool = True,
+        blocking_timeout: float | None = None,
+        thread_local: bool = True,
+        raise_on_release_error: bool = True,
+    ) -> None:
+        check_class(redis.__class__, isinstance(self, Lock))
+        self.redis, self.name, self.timeout, self.sleep = redis, name, timeout, sleep
+        self.blocking, self.blocking_timeout = blocking, blocking_timeout
+        self.thread_local, self.raise_on_release_error = bool(thread_local), raise_on_release_error
+        # Made here, since gevent may have replaced `threading.local` after our import.
+        self._slots: Any = threading.local() if thread_local else _Slot()
 
-    def _claim(self, owner: str) -> Claim:
-        return Claim(self.redis, self._engine(), (self.name,), owner, TIMEOUT_MS)
+    def _error(self, text: str, name: str = "LockError") -> Exception:
+        error = error_class(self.redis, name)(text)
+        error.lock_name = self.name
+        return error  # type: ignore[no-any-return]
 
-    def _lease_ms(self) -> int:
-        return max(1, int(self.timeout * 1000)) if self.timeout else LEASE_MS
+    def _not_owned(self, verb: str) -> Exception:
+        return self._error(f"Cannot {verb} a lock that's no longer owned", "LockNotOwnedError")
 
-    def _wait_until(self, blocking: bool | None, seconds: float | None) -> float:
-        if not (self.blocking if blocking is None else blocking):
-            return 0
+    def _own_token(self, verb: str) -> Token:
+        if (token := self.local.token) is None:
+            raise self._error(f"Cannot {verb} an unlocked lock")
+        return token  # type: ignore[no-any-return]
+
+    async def _acquire(
+        self,
+        slot: _Slot,
+        blocking: bool | None = None,
+        seconds: float | None = None,
+        token: Token | None = None,
+        statement: Statement = None,
+    ) -> bool:
         seconds = self.blocking_timeout if seconds is None else seconds
-        return math.inf if seconds is None else monotonic() + seconds
-
-    def _not_owned(self, verb: str) -> LockNotOwnedError:
-        return LockNotOwnedError(f"Cannot {verb} a lock that's no longer owned", self.name)
-
-    async def _acquire(self, token: str | bytes) -> bool:
-        wait_ms = max(0, (_deadline.get() - monotonic()) * 1000)
-        terms = Terms(self._lease_ms(), wait_ms, renew=not self.timeout, foreign_is_busy=True)
+        wait_ms = None if seconds is None else max(0, seconds * 1000)
+        if not (self.blocking if blocking is None else blocking):
+            wait_ms = 0
+        lease_ms = max(1, int(self.timeout * 1000)) if self.timeout else LEASE_MS
+        terms = Terms(keys_of(self.name), lease_ms, wait_ms, not self.timeout, foreign_is_busy=True)
+        token = os.urandom(16).hex().encode() if token is None else _bytes(token)
+        mark = _mark(token)
+        hold = BaseHold(self._engine_of(self.redis), self.redis, terms, mark)
+        # With a timeout, programs leave a lock to run out, or to be released by its token.
+        hold._lease.ends_at_exit = not self.timeout
         try:
-            lease = await Acquisition(self._claim(new_owner() + _mark(token)), terms).run()
+            await hold._take(statement, is_block=False)
+            slot.taken, slot.token = (mark, hold), token
+            return True
         except LockBusy:
             return False
-        lease.start(terms.renew)
-        # Those that ran out and were never released would pile up.
-        for old, other in self._leases.copy().items():
-            if other.lost and not other.inherited:
-                self._leases.pop(old, None)
-        self._leases[_bytes(token)] = lease
-        return True
+        except BaseException:
+            await hold._lease.give_up(may_wait=False)
+            raise
+
+    async def _enter(self, slot: _Slot, statement: Statement = None) -> None:
+        if not await self._acquire(slot, statement=statement):
+            raise self._error("Unable to acquire lock within the time specified")
+
+    async def _exit(self) -> None:
+        try:
+            await _Shared.release(self)
+        except Exception as error:
+            is_lock_error = isinstance(error, error_class(self.redis, "LockError"))
+            if self.raise_on_release_error or not is_lock_error:
+                raise
+            logger.warning("The lock was no longer owned at the end of its block.")
 
     async def _holders(self) -> list[dict[bytes, Any]] | None:
         """None if the key has another kind of lock."""
-        claim = self._claim("")
+        terms = Terms(keys_of(self.name), LEASE_MS, 0, renew=False)
+        claim = Claim(self._engine_of(self.redis).sessions, self.redis, terms, "")
+        words = "DLOCK.INFO", terms.keys[0], b"COUNT", 1
         try:
-            _, info = await claim.call([("DLOCK.INFO", self.name, "COUNT", 1)])
-        except FAILURES as error:
-            if code(error) == "WRONGTYPE":
+            info = await claim.persist(lambda end: claim.send(words, "take", end))
+        except Failure as failure:
+            if failure.code == "WRONGTYPE":
                 return None
-            raise explain(error, claim.name) from error
+            raise failure.about(claim.name) from failure.__cause__
         return [_fields(holder) for holder in _fields(info)[b"holders"]] if info else []
 
-    async def _look_up(self, token: str | bytes) -> Lease | None:
-        """The hold that the server has for this token, wherever it was taken."""
-        sent = monotonic()
+    async def _look_up(self, token: Token) -> tuple[str, int] | None:
+        """The owner and fencing token that the server has for this token."""
         for holder in await self._holders() or []:
-            owner = holder[b"owner"].decode(errors="replace")
+            owner = _bytes(holder[b"owner"]).decode(errors="replace")
             if owner.endswith(_mark(token)):
-                claim = self._claim(owner)
-                return Lease(claim, holder[b"token"], self._lease_ms(), sent, holder[b"ttl_ms"])
+                return owner, holder[b"token"]
         return None
 
-    async def _locked(self) -> bool:
+    def _taken(self, slot: _Slot, token: Token) -> BaseHold | None:
+        taken = slot.taken
+        return taken[1] if taken and taken[0] == _mark(token) else None
+
+    async def _resume(self, token: Token) -> BaseHold:
+        """The hold of a token that was taken elsewhere."""
+        if not (existing := await self._look_up(token)):
+            raise LockLost
+        terms = Terms(keys_of(self.name), 1, 0, renew=False, existing=existing)
+        hold = BaseHold(self._engine_of(self.redis), self.redis, terms)
+        hold._lease.ends_at_exit = False
+        await hold._take(is_block=False)
+        return hold
+
+    async def locked(self) -> bool:
         return await self._holders() != []
 
-    async def _owned(self) -> bool:
+    async def owned(self) -> bool:
         if (token := self.local.token) is None:
             return False
-        lease = self._leases.get(_bytes(token))
-        return not (lease and lease.lost) and await self._look_up(token) is not None
+        hold = self._taken(self.local, token)
+        return not (hold and hold.lost) and await self._look_up(token) is not None
 
-    async def _release(self, token: str | bytes) -> None:
-        if not (lease := self._leases.get(_bytes(token)) or await self._look_up(token)):
-            raise self._not_owned("release")
+    async def release(self) -> None:
+        await _Shared.do_release(self, self._own_token("release"))
+
+    async def do_release(self, expected_token: Token) -> None:
+        slot, token = self.local, expected_token
+        hold = self._taken(slot, token)
+        # First, since another thread may share the slot, and be granted the lock at once.
+        if hold or slot.token == token:
+            slot.token = slot.taken = None
         try:
-            await lease.release()
+            await (hold or await self._resume(token))._release()
         except LockLost as error:
-            self._forget(token, lease)
             raise self._not_owned("release") from error
-        self._forget(token, lease)
 
-    def _forget(self, token: str | bytes, lease: Lease) -> None:
-        if self._leases.get(_bytes(token)) is lease:
-            self._leases.pop(_bytes(token), None)
+    async def extend(self, additional_time: float, replace_ttl: bool = False) -> Literal[True]:
+        return await self._prolong("extend", additional_time, add=not replace_ttl)
 
-    async def _prolong(self, verb: str, seconds: float, *, add: bool) -> Literal[True]:
-        token = self.local.token
-        if lease := self._leases.get(_bytes(token)) or await self._look_up(token):
-            with suppress(LockLost):
-                # No renewal shortens a lease, so the shortest one only asks for the time left.
-                left_ms = await lease.renew(1) if add else 0
-                await lease.renew(max(1, left_ms + int(seconds * 1000)))
-                return True
+    async def reacquire(self) -> Literal[True]:
+        return await self._prolong("reacquire", self.timeout, add=False)
+
+    async def _prolong(self, verb: str, seconds: float | None, *, add: bool) -> Literal[True]:
+        token = self._own_token(verb)
+        if self.timeout is None or seconds is None:
+            raise self._error(f"Cannot {verb} a lock with no timeout")
+        with suppress(LockLost):
+            hold = self._taken(self.local, token) or await self._resume(token)
+            # No renewal shortens a lease, so the shortest one only asks for the time left.
+            left_ms = await hold._lease.renew(1) if add else 0
+            await hold._lease.renew(max(1, left_ms + int(seconds * 1000)))
+            return True
         raise self._not_owned(verb)
 
-    async def _extend(self, seconds: float, replace_ttl: bool) -> Literal[True]:
-        if not self.timeout:
-            raise self._not_owned("extend")  # As redis-py does for a timeout of 0.
-        return await self._prolong("extend", seconds, add=not replace_ttl)
 
-
-class Lock(_Shared, redis.lock.Lock):
+class Lock(_Shared, _StockLock):
     """redis-py's `Lock` on DLOCK: `client.lock(name, lock_class=dlock.Lock)`.
 
     Waiters are served in order. With no `timeout`, the lock is renewed in the background.
     """
 
-    def __init__(self, redis: Any, name: str, *args: Any, **kwargs: Any) -> None:
-        check(redis, blocking=True)
-        self._leases = {}
-        super().__init__(redis, name, *args, **kwargs)
+    _engine_of = staticmethod(blocking_engine)
 
-    def _engine(self) -> Engine:
-        return blocking_engine(self.redis)
+    @property
+    def local(self) -> _Slot:
+        slots = self._slots
+        if self.thread_local and not hasattr(slots, "slot"):
+            slots.slot = _Slot()
+        return slots.slot if self.thread_local else slots  # type: ignore[no-any-return]
 
-    def register_scripts(self) -> None:
-        """There are no scripts."""
+    def __enter__(self) -> "Lock":
+        run(self._enter(self.local, statement_of(self)))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        run(self._exit())
+
+    if not TYPE_CHECKING:
+        __exit__ = WatchedExit(__exit__)
 
     def acquire(
         self,
         sleep: float | None = None,
         blocking: bool | None = None,
         blocking_timeout: float | None = None,
-        token: str | None = None,
+        token: Token | None = None,
     ) -> bool:
-        previous = _deadline.set(self._wait_until(blocking, blocking_timeout))
-        try:
-            return bool(super().acquire(sleep, blocking, blocking_timeout, token))
-        finally:
-            _deadline.reset(previous)
+        return run(self._acquire(self.local, blocking, blocking_timeout, token))
 
-    def do_acquire(self, token: str) -> bool:
-        return run(self._acquire(token))
+    def do_acquire(self, token: Token) -> bool:
+        return self.acquire(blocking=False, token=token)
 
     def locked(self) -> bool:
-        return run(self._locked())
+        return run(super().locked())
 
     def owned(self) -> bool:
-        return run(self._owned())
+        return run(super().owned())
 
-    def do_release(self, expected_token: str) -> None:
-        run(self._release(expected_token))
+    def release(self) -> None:
+        run(super().release())
 
-    def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
-        return run(self._extend(additional_time, replace_ttl))
+    def do_release(self, expected_token: Token) -> None:
+        run(super().do_release(expected_token))
 
-    def do_reacquire(self) -> Literal[True]:
-        return run(self._prolong("reacquire", self.timeout, add=False))
+    def extend(self, additional_time: float, replace_ttl: bool = False) -> Literal[True]:
+        return run(super().extend(additional_time, replace_ttl))
+
+    def reacquire(self) -> Literal[True]:
+        return run(super().reacquire())
 
 
-class AsyncLock(_Shared, redis.asyncio.lock.Lock):
+# The slots of the present task, after those of the nearest tasks that it descends from.
+_Scope = tuple["weakref.ref[Any]", "weakref.WeakKeyDictionary[AsyncLock, _Slot]"]
+_scopes: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())
+_MOST_ANCESTORS = 8
+
+
+class AsyncLock(_Shared, _StockAsyncLock):
     """redis-py's asyncio `Lock` on DLOCK: `client.lock(name, lock_class=dlock.asyncio.Lock)`.
 
-    Waiters are served in order. With no `timeout`, the lock is renewed in the background.
+    Each task has its own hold. A task that has not tried to acquire acts for the one that made it.
     """
 
-    def __init__(self, redis: Any, name: str | bytes | memoryview, *args: Any, **kwargs: Any):
-        check(redis, blocking=False)
-        self._leases = {}
-        super().__init__(redis, name, *args, **kwargs)
+    _engine_of = staticmethod(asyncio_engine)
 
-    def _engine(self) -> Engine:
-        return asyncio_engine(self.redis)
+    @property
+    def local(self) -> _Slot:
+        for _, slots in reversed(_scopes.get()):
+            if self in slots:
+                return slots[self]
+        return self._own_slot()
 
-    def register_scripts(self) -> None:
-        """There are no scripts."""
+    def _own_slot(self) -> _Slot:
+        if not self.thread_local:
+            return self._slots  # type: ignore[no-any-return]
+        scopes, task = _scopes.get(), current_actor()
+        if not scopes or scopes[-1][0]() is not task:
+            scopes = *scopes[-_MOST_ANCESTORS:], (weakref.ref(task), weakref.WeakKeyDictionary())
+            _scopes.set(scopes)
+        return scopes[-1][1].setdefault(self, _Slot())
 
-    async def acquire(
+    async def __aenter__(self) -> "AsyncLock":
+        await self._enter(self._own_slot())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exit()
+
+    def acquire(
         self,
         blocking: bool | None = None,
         blocking_timeout: float | None = None,
-        token: str | bytes | None = None,
+        token: Token | None = None,
         *,
         sleep: float | None = None,
-    ) -> bool:
-        previous = _deadline.set(self._wait_until(blocking, blocking_timeout))
-        try:
-            return bool(await super().acquire(blocking, blocking_timeout, token, sleep=sleep))
-        finally:
-            _deadline.reset(previous)
+    ) -> Job[bool]:
+        # Not `async`, so that the hold is the caller's even if `wait_for` runs this in a new task.
+        return self._acquire(self._own_slot(), blocking, blocking_timeout, token)
 
-    async def do_acquire(self, token: str | bytes) -> bool:
-        return await self._acquire(token)
-
-    async def locked(self) -> bool:
-        return await self._locked()
-
-    async def owned(self) -> bool:
-        return await self._owned()
-
-    async def do_release(self, expected_token: bytes) -> None:
-        await self._release(expected_token)
-
-    async def do_extend(self, additional_time: float, replace_ttl: bool) -> Literal[True]:
-        return await self._extend(additional_time, replace_ttl)
-
-    async def do_reacquire(self) -> Literal[True]:
-        return await self._prolong("reacquire", self.timeout, add=False)
+    def do_acquire(self, token: Token) -> Job[bool]:
+        return self.acquire(blocking=False, token=token)

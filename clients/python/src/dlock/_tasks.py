@@ -1,15 +1,17 @@
-"""The runtime for redis-py's asyncio clients. The event loop is the scheduler."""
+"""The runtime for asyncio clients. Its timers are those of the event loop."""
 
 import asyncio
-import contextvars
 import inspect
-from collections.abc import Callable, Sequence
+import math
+from contextlib import suppress
+from contextvars import Context
 from time import monotonic
 from typing import Any
 
-from redis import exceptions
+from ._runtime import Action, Job, Latch, resolve
 
-from ._runtime import Command, Job, Latch, Timer, Wire, pack, settle
+# A write of this size fits in the buffer of asyncio, so it never waits.
+_SMALL_PACKET = 16_384
 
 
 class _Latch:
@@ -18,80 +20,69 @@ class _Latch:
 
     def open(self) -> None:
         if not self._opened.done():
-            self._opened.set_result(None)
+            with suppress(RuntimeError):  # The loop is closed.
+                self._opened.set_result(None)
 
     async def wait(self, until: float) -> None:
-        timer = self._opened.get_loop().call_later(until - monotonic(), self.open)
+        loop = self._opened.get_loop()
+        timer = loop.call_later(until - monotonic(), self.open) if until < math.inf else None
         try:
             await self._opened
         finally:
-            timer.cancel()
-
-
-class _Wire:
-    def __init__(self, connection: Any) -> None:
-        # One limit covers a whole exchange. redis-py's would cost a task for each write.
-        connection.socket_timeout = None
-        self._connection = connection
-        self._due = 0
-
-    async def send(self, commands: Sequence[Command], deadline: float) -> None:
-        await self._talk(commands, deadline)
-
-    async def exchange(self, commands: Sequence[Command], deadline: float) -> list[Any]:
-        self._due += len(commands)
-        return await self._talk(commands, deadline)
-
-    async def _talk(self, commands: Sequence[Command], deadline: float) -> list[Any]:
-        connection = self._connection
-        if not connection.is_connected:
-            raise exceptions.ConnectionError("The connection is closed.")
-        replies: list[Any] = []
-        try:
-            async with asyncio.timeout(deadline - monotonic()):
-                if commands:
-                    await connection.send_packed_command(pack(connection, commands), False)
-                while self._due:
-                    try:
-                        replies.append(await connection.read_response(disconnect_on_error=False))
-                    except exceptions.ResponseError as error:
-                        replies.append(error.with_traceback(None))
-                    self._due -= 1
-        except TimeoutError:
-            raise exceptions.TimeoutError("The server did not answer in time.") from None
-        return replies
-
-    async def listen(self, seconds: float) -> Any:
-        return await self._connection.read_response(timeout=seconds, push_request=True)
-
-    async def close(self) -> None:
-        await self._connection.disconnect(nowait=True)
+            self._opened = asyncio.Future(loop=loop)
+            if timer:
+                timer.cancel()
 
 
 class Tasks:
+    """Everything runs in an empty context, so that it keeps no caller's variables alive."""
+
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+        self.loop = loop
         # The loop itself keeps only weak references to its tasks.
-        self._running: set[asyncio.Task[Any]] = set()
+        self.running: set[asyncio.Task[Any]] = set()
+        self._has_stopped = False
 
     def latch(self) -> Latch:
-        return _Latch(self._loop)
+        return _Latch(self.loop)
 
-    def wire(self, connection: Any) -> Wire:
-        return _Wire(connection)
+    def at(self, when: float, action: Action) -> None:
+        self.loop.call_later(when - monotonic(), self._fire, action, context=Context())
 
-    def at(self, when: float, action: Callable[[], None]) -> Timer:
-        return self._loop.call_later(when - monotonic(), action)
+    def soon(self, action: Action) -> None:
+        is_ours = asyncio._get_running_loop() is self.loop
+        call_soon = self.loop.call_soon if is_ours else self.loop.call_soon_threadsafe
+        with suppress(RuntimeError):  # The loop is closed.
+            call_soon(self._fire, action, context=Context())
 
-    def spawn(self, job: Job[None], name: str) -> None:
-        # An empty context, or a long-lived task would keep one request's variables alive.
-        task = self._loop.create_task(job, name=f"dlock-{name}", context=contextvars.Context())
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+    def _fire(self, action: Action) -> None:
+        if not self._has_stopped:
+            action()
 
-    def notify(self, callback: Callable[[], object]) -> None:
-        def deliver() -> None:
-            if inspect.isawaitable(result := callback()):
-                self.spawn(settle(result), "notice")
+    def spawn(self, job: Job[None], then: Action) -> None:
+        task = Context().run(self.loop.create_task, job, name="dlock")
+        # A program may close its loop without cancelling the tasks that it does not know.
+        task._log_destroy_pending = False  # type: ignore[attr-defined]
+        self.running.add(task)
+        task.add_done_callback(self.running.discard)
+        task.add_done_callback(lambda _: then(), context=Context())
 
-        self._loop.call_soon(deliver)
+    def notify(self, callback: Action) -> None:
+        if inspect.isawaitable(result := callback()):
+            self.spawn(resolve(result), lambda: None)
+
+    async def exchange(self, connection: Any, packet: bytes, deadline: float) -> Any:
+        # With a time-out, the libraries make a task for each write.
+        connection.socket_timeout = deadline - monotonic() if len(packet) > _SMALL_PACKET else None
+        await connection.send_packed_command([packet], False)
+        connection.socket_timeout = max(0.001, deadline - monotonic())
+        return await connection.read_response(disconnect_on_error=False)
+
+    async def disconnect(self, connection: Any) -> None:
+        await connection.disconnect(nowait=True)
+
+    async def stop(self) -> None:
+        self._has_stopped = True
+        # Before Python 3.12, a library's `wait_for` can swallow a cancellation.
+        while tasks := [task for task in self.running if task.cancel()]:
+            await asyncio.wait(tasks, timeout=0.1)

@@ -1,113 +1,114 @@
-"""The runtime for redis-py's blocking clients."""
+"""The runtime for blocking clients, on threads or on the greenlets that gevent makes of them.
 
+It uses `_thread`, because an interrupt can leave the mutexes of `threading.Thread.start` locked.
+"""
+
+import _thread
+import heapq
+import itertools
 import math
-import threading
-import weakref
-from collections.abc import Callable, Sequence
-from queue import SimpleQueue
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from redis.exceptions import ResponseError
+from ._library import classes
+from ._runtime import Action, Job, Lane, Latch, logger, resolve, run
 
-from ._runtime import Command, Job, Latch, T, Timer, Wire, logger, pack
-from ._scheduler import Scheduler
-
-
-def run(job: Job[T]) -> T:
-    """Runs a coroutine whose waits all block."""
-    try:
-        job.send(None)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-    job.close()
-    raise TypeError("A blocking client cannot wait for asyncio code.")
+_TIMEOUTS = classes("exceptions", "TimeoutError")
 
 
 class _Latch:
-    def __init__(self) -> None:
-        self._shut = threading.Lock()
-        self._shut.acquire()
+    def __init__(self, shut: Any) -> None:
+        self._shut = shut
+        shut.acquire()
 
     def open(self) -> None:
-        self._shut.release()
+        with suppress(RuntimeError):
+            self._shut.release()
 
     async def wait(self, until: float) -> None:
-        self._shut.acquire(timeout=max(0, until - monotonic()))
-
-
-class _Wire:
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-        self._limit_ms = 0
-
-    def _limit(self, deadline: float) -> None:
-        # A socket counts in whole milliseconds, and to set its limit costs a system call.
-        limit_ms = max(1, math.ceil((deadline - monotonic()) * 1000))
-        if limit_ms != self._limit_ms:
-            self._connection.update_current_socket_timeout(limit_ms / 1000)
-            self._limit_ms = limit_ms
-
-    async def send(self, commands: Sequence[Command], deadline: float) -> None:
-        self._limit(deadline)
-        self._connection.send_packed_command(pack(self._connection, commands), False)
-
-    async def exchange(self, commands: Sequence[Command], deadline: float) -> list[Any]:
-        await self.send(commands, deadline)
-        replies: list[Any] = []
-        for _ in commands:
-            if replies:
-                self._limit(deadline)
-            try:
-                replies.append(self._connection.read_response())
-            except ResponseError as error:
-                replies.append(error.with_traceback(None))
-        return replies
-
-    async def listen(self, seconds: float) -> Any:
-        if self._connection.can_read(seconds):
-            return self._connection.read_response(push_request=True)
-        return None
-
-    async def close(self) -> None:
-        self._connection.disconnect()
+        self._shut.acquire(True, min(max(0, until - monotonic()), _thread.TIMEOUT_MAX))
 
 
 class Threads:
     def __init__(self) -> None:
-        self._scheduler = Scheduler()
-        self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._notices: SimpleQueue[Callable[[], object]] = SimpleQueue()
-        self._first_notice = threading.Lock()
+        # Taken together, since gevent may replace them later, and the two kinds do not mix.
+        self.start_thread: Callable[..., object] = _thread.start_new_thread
+        self._allocate_lock = _thread.allocate_lock
+        self._new_timers: deque[tuple[float, Action]] = deque()
+        self._wakes_at = math.inf
+        self._alarm = self.latch()
+        self._notices = Lane(self, 1)
+        self.start_thread(lambda: run(self._keep_time()), ())
 
     def latch(self) -> Latch:
-        return _Latch()
+        return _Latch(self._allocate_lock())
 
-    def wire(self, connection: Any) -> Wire:
-        self._connections.add(connection)
-        return _Wire(connection)
+    def at(self, when: float, action: Action) -> None:
+        self._new_timers.append((when, action))
+        if when < self._wakes_at:
+            self._alarm.open()
 
-    def at(self, when: float, action: Callable[[], None]) -> Timer:
-        return self._scheduler.at(when, action)
+    def soon(self, action: Action) -> None:
+        self.at(0, action)
 
-    def spawn(self, job: Job[None], name: str) -> None:
-        threading.Thread(target=run, args=(job,), name=f"dlock-{name}", daemon=True).start()
-
-    def notify(self, callback: Callable[[], object]) -> None:
-        # On a thread of its own, so that a slow callback delays no renewal.
-        self._notices.put(callback)
-        if self._first_notice.acquire(blocking=False):
-            self.spawn(self._deliver(), "notices")
-
-    async def _deliver(self) -> None:
+    async def _keep_time(self) -> None:
+        timers: list[tuple[float, int, Action]] = []
+        order = itertools.count()
         while True:
-            try:
-                self._notices.get()()
-            except BaseException:
-                logger.exception("on_lost failed.")
+            while self._new_timers:
+                when, action = self._new_timers.popleft()
+                heapq.heappush(timers, (when, next(order), action))
+                del action  # It would keep a client alive.
+            now = monotonic()
+            while timers and timers[0][0] <= now:
+                try:
+                    heapq.heappop(timers)[2]()
+                except Exception:
+                    logger.exception("A timer failed.")
+            self._wakes_at = timers[0][0] if timers else math.inf
+            if not self._new_timers:
+                # Not for ever, since a caller can be interrupted before it sounds the alarm.
+                await self._alarm.wait(min(self._wakes_at, now + 1))
 
-    def disown(self) -> None:
-        """Closes a child's copies of the sockets, which would keep a dead parent in its queues."""
-        for connection in list(self._connections):
-            connection.disconnect()
+    def spawn(self, job: Job[None], then: Action) -> None:
+        def work() -> None:
+            try:
+                run(job)
+            finally:
+                then()
+
+        try:
+            self.start_thread(work, ())
+        except RuntimeError:
+            job.close()
+            raise
+
+    def notify(self, callback: Action) -> None:
+        self._notices.submit(lambda: resolve(callback()))
+
+    async def exchange(self, connection: Any, packet: bytes, deadline: float) -> Any:
+        # The libraries take the TimeoutError of a signal handler for that of a socket.
+        # One that comes too early to be a socket's is raised again.
+        start = monotonic()
+        try:
+            connection.send_packed_command([packet], False)
+            is_usual_limit = abs(deadline - start - connection.socket_timeout) < 0.01
+            if is_usual_limit or connection.can_read(max(0.001, deadline - start)):
+                return connection.read_response()
+        except _TIMEOUTS as error:
+            cause = error.__context__
+            while isinstance(cause, _TIMEOUTS):
+                cause = cause.__context__
+            is_early = monotonic() < start + connection.socket_timeout / 2
+            if is_early and isinstance(cause, TimeoutError) and cause.errno is None:
+                raise cause from None
+            raise
+        if monotonic() < (start + deadline) / 2 - 0.05:
+            raise TimeoutError
+        raise _TIMEOUTS[0]("The server did not answer in time.")
+
+    async def disconnect(self, connection: Any) -> None:
+        connection.disconnect()
