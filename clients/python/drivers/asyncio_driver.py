@@ -5,12 +5,11 @@ import os
 import sys
 from contextlib import AsyncExitStack
 
-import redis.asyncio
 from protocol import connect, guard, parse, report, say
 
 import dlock.asyncio
 
-client = connect(redis.asyncio)
+client = connect(".asyncio")
 # By ID: the requests for the task that took the hold, its open blocks, and the hold.
 inboxes, blocks, holds = {}, {}, {}
 # The tasks of the acquires that have not answered yet.

@@ -1,5 +1,6 @@
 """What the two drivers share: the settings, the requests and the answers."""
 
+import importlib
 import os
 import sys
 
@@ -23,6 +24,7 @@ NUMBERS = {
     "minhold": "min_hold_ms",
     "maxhold": "max_hold_ms",
 }
+LIBRARY = os.environ.get("DLOCK_TEST_LIBRARY", "redis")
 HOST = "127.0.0.1"
 
 
@@ -33,8 +35,9 @@ def pairs(words):
 SETTINGS = pairs(sys.argv[1:])
 
 
-def connect(library):
-    """Makes the client with `redis` or `redis.asyncio`."""
+def connect(submodule=""):
+    """Makes the client with the library, or with its `.asyncio`."""
+    library = importlib.import_module(LIBRARY + submodule)
     options = {}
     if "user" in SETTINGS:
         options["username"] = SETTINGS["user"]
@@ -49,8 +52,8 @@ def connect(library):
         return library.Sentinel(sentinels).master_for("locks", **options)
     if "cluster" in SETTINGS:
         nodes = [library.cluster.ClusterNode(HOST, int(p)) for p in SETTINGS["cluster"].split(",")]
-        return library.RedisCluster(startup_nodes=nodes, **options)
-    return library.Redis(host=HOST, port=int(SETTINGS["port"]), **options)
+        return getattr(library, f"{LIBRARY.title()}Cluster")(startup_nodes=nodes, **options)
+    return getattr(library, LIBRARY.title())(host=HOST, port=int(SETTINGS["port"]), **options)
 
 
 def parse(line):

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Thread
 
-import redis
 from protocol import connect, guard, parse, report, say
 
 import dlock
@@ -96,7 +95,7 @@ def answer(name, verb, request):
 
 def main():
     global client
-    client = connect(redis)
+    client = connect()
     say("ready")
     for line in sys.stdin:
         name, verb, request = parse(line)

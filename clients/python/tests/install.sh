@@ -42,5 +42,4 @@ git -C repository add clients/python/{pyproject.toml,LICENSE} 'clients/python/sr
   clients/python/src/dlock/py.typed
 git -C repository -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false \
   commit --quiet --message package
-take_a_lock git redis \
-  "redis-dlock[redis] @ git+file://$work/repository#subdirectory=clients/python"
+take_a_lock git redis redis "git+file://$work/repository#subdirectory=clients/python"

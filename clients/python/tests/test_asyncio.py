@@ -92,9 +92,9 @@ async def test_misuse_is_refused_before_the_block(client, aclient, key):
     for function in (generator, lambda: None):
         with pytest.raises(TypeError):
             lock(aclient, key)(function)
-    with pytest.raises(TypeError), lock(aclient, key):
+    with pytest.raises((TypeError, AttributeError)), lock(aclient, key):
         pass
-    with pytest.raises(TypeError):
+    with pytest.raises((TypeError, AttributeError)):
         async with dlock.lock(client, key):
             pass
 

@@ -3,6 +3,7 @@
 import pytest
 
 import dlock
+from dlock._errors import classify
 from support import HERE, AsyncClient, Client, errors, info, library
 
 
@@ -71,6 +72,14 @@ def test_a_hold_needs_nothing_from_the_users_pool(key):
 def test_errors_are_those_of_the_clients_library():
     assert issubclass(dlock.LockLost, errors.ResponseError)
     assert issubclass(dlock.LockUnavailable, errors.ConnectionError)
+
+
+def test_the_reply_of_an_older_module_names_the_release(client):
+    script = "return redis.error_reply(ARGV[1])"
+    with pytest.raises(errors.ResponseError) as caught:
+        client.eval(script, 0, "ERR syntax error: unknown option 'SESSION'")
+    error = classify(caught.value).about("k")
+    assert isinstance(error, dlock.NoModule) and "0.3.0" in str(error)
 
 
 def test_an_unexpected_error_ends_the_call(client):

@@ -41,8 +41,8 @@ def test_old_and_new_code_exclude_each_other(old, new, key):
 
 def test_new_code_waits_for_old_code(old, new, key):
     def refusals():
-        errors = old.client.get_client().info("errorstats")
-        return errors.get("errorstat_WRONGTYPE", {"count": 0})["count"]
+        stats = old.client.get_client().info("commandstats")
+        return stats.get("cmdstat_dlock.acquire", {}).get("failed_calls", 0)
 
     def work():
         with new.lock(key) as lock:

@@ -156,5 +156,6 @@ def test_gevent_may_patch_after_the_import(key, before):
             until(lambda: waiters(client, key) == 2 and held_ms(client, key) > 1600)
         gevent.joinall(greenlets, raise_error=True)
         assert order == [0, 2] and info(client, key) is None
+        gevent.wait()
     """
     run_program(key, program)

@@ -5,7 +5,9 @@ import importlib
 import importlib.util
 from typing import Any, Protocol
 
-_NAMES = [name for name in ("redis", "valkey") if importlib.util.find_spec(name)]
+# A mere folder of that name in the user's project has no origin.
+_SPECS = filter(None, map(importlib.util.find_spec, ("redis", "valkey")))
+_NAMES = [spec.name for spec in _SPECS if spec.origin and spec.submodule_search_locations]
 if not _NAMES:
     raise ImportError("dlock needs redis-py or valkey-py. Install the one that you use.")
 

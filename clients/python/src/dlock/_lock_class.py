@@ -102,7 +102,8 @@ class _Shared:
         mark = _mark(token)
         hold = BaseHold(self._engine_of(self.redis), self.redis, terms, mark)
         # With a timeout, programs leave a lock to run out, or to be released by its token.
-        hold._lease.ends_at_exit = not self.timeout
+        # Without thread_local, we cannot know which thread or task is working under it.
+        hold._lease.ends_at_exit = self.thread_local and not self.timeout
         try:
             await hold._take(statement, is_block=False)
             slot.taken, slot.token = (mark, hold), token

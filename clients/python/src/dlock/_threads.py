@@ -29,7 +29,8 @@ class _Latch:
             self._shut.release()
 
     async def wait(self, until: float) -> None:
-        self._shut.acquire(True, min(max(0, until - monotonic()), _thread.TIMEOUT_MAX))
+        seconds = max(0, until - monotonic())
+        self._shut.acquire(True, seconds if seconds < _thread.TIMEOUT_MAX else -1)
 
 
 class Threads:
@@ -70,8 +71,7 @@ class Threads:
                     logger.exception("A timer failed.")
             self._wakes_at = timers[0][0] if timers else math.inf
             if not self._new_timers:
-                # Not for ever, since a caller can be interrupted before it sounds the alarm.
-                await self._alarm.wait(min(self._wakes_at, now + 1))
+                await self._alarm.wait(self._wakes_at)
 
     def spawn(self, job: Job[None], then: Action) -> None:
         def work() -> None:
