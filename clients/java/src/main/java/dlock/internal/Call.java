@@ -17,6 +17,8 @@ final class Call<T> extends CompletableFuture<T> {
   private final Supplier<CompletableFuture<T>> attempt;
   private final Predicate<Failure> mayPass;
   private volatile CompletableFuture<T> current;
+  private volatile long deadline;
+  private volatile Future<?> timer;
   private volatile Failure last = Failure.OVERDUE;
 
   Call(Threads threads, Supplier<CompletableFuture<T>> attempt, Predicate<Failure> mayPass) {
@@ -26,14 +28,35 @@ final class Call<T> extends CompletableFuture<T> {
   }
 
   Call<T> start(long limit) {
-    Future<?> timer = threads.after(limit, () -> completeExceptionally(last));
+    return start(limit, Time.FOREVER);
+  }
+
+  /** If each attempt ends within {@code attemptLimit}, the first one may need no timer. */
+  Call<T> start(long limit, long attemptLimit) {
+    deadline = Time.now() + limit;
+    if (limit <= attemptLimit && limit < Time.FOREVER) {
+      setTimer();
+    }
     whenComplete(
         (value, error) -> {
-          timer.cancel(false);
+          cancelTimerIfDone();
           cancelAttemptIfFailed();
         });
     tryOnce(5 * Time.MILLI);
     return this;
+  }
+
+  private void setTimer() {
+    if (timer == null) {
+      timer = threads.after(deadline - Time.now(), () -> completeExceptionally(last));
+      cancelTimerIfDone();
+    }
+  }
+
+  private void cancelTimerIfDone() {
+    if (isDone() && timer != null) {
+      timer.cancel(false);
+    }
   }
 
   /** Waits, and ignores interrupts. It throws nothing but a {@link Failure}. */
@@ -64,6 +87,7 @@ final class Call<T> extends CompletableFuture<T> {
     } else if (!isDone()) {
       last = Failure.of(error);
       if (mayPass.test(last)) {
+        setTimer();
         threads.after(pause, () -> tryOnce(Math.min(2 * pause, LONGEST_PAUSE)));
       } else {
         completeExceptionally(last);

@@ -131,7 +131,7 @@ public final class Engine implements Dlock {
           errands.remove(call);
           disconnectIfDone();
         });
-    return call.start(limit);
+    return call.start(limit, timeout / 2);
   }
 
   /** If this fails, a hold that is left runs out by itself. */

@@ -83,12 +83,14 @@ final class PooledTransport implements Transport {
   }
 
   private void run(List<Exchange> batch, int timeout) {
-    if (batch.stream().allMatch(exchange -> exchange.reply.isDone())) {
+    batch.removeIf(exchange -> exchange.reply.isDone());
+    if (batch.isEmpty()) {
       return;
     }
     List<Object> replies = new ArrayList<>(batch.size());
     Failure broken = null;
     try (Connection connection = pool.getResource()) {
+      // The wait for the pool may have been long.
       batch.removeIf(exchange -> exchange.reply.isDone());
       pipeline(connection, timeout, batch, replies);
     } catch (Throwable e) {
@@ -114,11 +116,14 @@ final class PooledTransport implements Transport {
         Command command = exchange.command;
         connection.sendCommand(JedisCommands.name(command), JedisCommands.arguments(command));
       }
+      boolean isReplica = false;
       while (replies.size() < batch.size()) {
-        replies.add(read(connection));
+        Object reply = read(connection);
+        isReplica |= reply instanceof Failure failure && failure.is("READONLY");
+        replies.add(reply);
       }
       connection.setSoTimeout(usersTimeout);
-      isSound = replies.stream().noneMatch(it -> it instanceof Failure no && no.is("READONLY"));
+      isSound = !isReplica;
     } finally {
       if (!isSound) {
         // It may have replies left, or lead to a replica. The idle ones likely share its fate.

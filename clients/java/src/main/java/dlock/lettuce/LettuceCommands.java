@@ -4,6 +4,7 @@ import dlock.internal.Command;
 import dlock.internal.Failure;
 import io.lettuce.core.RedisCommandExecutionException;
 import io.lettuce.core.RedisException;
+import io.lettuce.core.codec.ByteArrayCodec;
 import io.lettuce.core.codec.StringCodec;
 import io.lettuce.core.output.CommandOutput;
 import io.lettuce.core.protocol.AsyncCommand;
@@ -69,7 +70,7 @@ final class LettuceCommands {
 
     @Override
     public void set(ByteBuffer bytes) {
-      add(bytes == null ? null : codec.decodeValue(bytes));
+      add(bytes == null ? null : ByteArrayCodec.INSTANCE.decodeValue(bytes));
     }
 
     @Override
