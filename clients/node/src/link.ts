@@ -5,8 +5,9 @@ import { now, sleep } from "./time.js";
 const REDIAL_MS = 100;
 /** To replace a younger connection would only find the same servers again. */
 const SHORTEST_USE_MS = 500;
-/** A dial that runs out of the first is followed by dials with the second, for a slow machine. */
-const DIAL_LIMITS_MS = { first: 10_000, later: 60_000 };
+const LONGEST_DIAL_MS = 10_000;
+/** The limits double with each silence, up to this factor, so that a slow machine gets through. */
+const MOST_PATIENCE = 4;
 /** Silence is counted in ticks, so that a blocked event loop is not taken for a silent server. */
 const TICKS_TO_STALL = 5;
 
@@ -22,7 +23,7 @@ export class Link {
   #dial: Promise<Line> | undefined;
   #dialedAt = -Infinity;
   #readyAt = Infinity;
-  #dialLimitMs = DIAL_LIMITS_MS.first;
+  #patience = 1;
 
   constructor(library: Library, stallMs: number) {
     this.#library = library;
@@ -38,7 +39,9 @@ export class Link {
 
   async send(command: Command): Promise<unknown> {
     const line = this.current ?? (await this.connect());
-    return this.#await(line, line.connection.send(command));
+    const reply = await this.#await(line, line.connection.send(command));
+    this.#patience = 1;
+    return reply;
   }
 
   /** `connect` works afterwards too. */
@@ -78,10 +81,11 @@ export class Link {
     );
     const line: Line = { connection, waiting: new Set(), drop };
     this.#lines.add(line);
-    let watchdog = setTimeout(() => {
-      this.#dialLimitMs = DIAL_LIMITS_MS.later;
+    const onSilence = () => {
+      this.#patience = Math.min(2 * this.#patience, MOST_PATIENCE);
       drop(noAnswer());
-    }, this.#dialLimitMs);
+    };
+    let watchdog = setTimeout(onSilence, LONGEST_DIAL_MS * this.#patience);
     try {
       await this.#await(line, sleep(this.#dialedAt + REDIAL_MS - now()));
       this.#dialedAt = now();
@@ -95,20 +99,20 @@ export class Link {
     isReady = true;
     this.current = line;
     this.#readyAt = now();
-    this.#dialLimitMs = DIAL_LIMITS_MS.first;
-    watchdog = this.#watch(line, () => drop(noAnswer()));
+    watchdog = this.#watch(line, onSilence);
     return line;
   }
 
   /** Drops a line whose oldest command gets no reply, or that is out of use and has finished. */
-  #watch(line: Line, drop: () => void): NodeJS.Timeout {
+  #watch(line: Line, onSilence: () => void): NodeJS.Timeout {
     let suspect: unknown;
     let ticks = 0;
     return setInterval(() => {
       const [oldest] = line.waiting;
       ticks = oldest === suspect ? ticks + 1 : 1;
       suspect = oldest;
-      if (oldest ? ticks >= TICKS_TO_STALL : line !== this.current) drop();
+      if (oldest && ticks >= TICKS_TO_STALL * this.#patience) onSilence();
+      else if (!oldest && line !== this.current) line.drop();
     }, this.#stallMs / TICKS_TO_STALL);
   }
 }

@@ -5,7 +5,7 @@ import type { RedisOptions } from "ioredis";
 import { LockRefused } from "redis-dlock";
 import * as overIoredis from "redis-dlock/ioredis";
 import * as overNodeRedis from "redis-dlock/node-redis";
-import { destroy, needsNodeRedis5, nodeRedis, Redis } from "./libraries.mjs";
+import { destroy, needs, nodeRedis, Redis } from "./libraries.mjs";
 import { admin, handsOver, host, newKey, port } from "./support.mjs";
 
 const { createClient, createClientPool, RESP_TYPES } = nodeRedis;
@@ -58,7 +58,7 @@ for (const [name, options] of Object.entries(NODE_REDIS)) {
 
 test(
   "a pool of node-redis, with a prefix, a database and one member",
-  needsNodeRedis5,
+  needs("createClientPool"),
   async (t) => {
     const pool = createClientPool({ url: `${url}/3`, keyPrefix: "app:" }, { maximum: 1 });
     const locks = await overNodeRedis.connectLock(pool);

@@ -9,7 +9,7 @@ import { basename, join } from "node:path";
 import { type TestContext, test } from "node:test";
 import * as overIoredis from "redis-dlock/ioredis";
 import * as overNodeRedis from "redis-dlock/node-redis";
-import { Cluster, destroy, needsNodeRedis5, nodeRedis, Redis } from "./libraries.mjs";
+import { Cluster, destroy, needs, nodeRedis, Redis } from "./libraries.mjs";
 import { admin, handsOver, host, port, until } from "./support.mjs";
 
 const keyPrefix = "app:";
@@ -51,7 +51,7 @@ test("Sentinel", async (t) => {
     await handsOver(await overIoredis.connectLock(client), client);
   });
 
-  await t.test("node-redis", needsNodeRedis5, async (t) => {
+  await t.test("node-redis", needs("createSentinel"), async (t) => {
     const options = { name: "locks", keyPrefix, nodeClientOptions: { database: 3 } };
     const client = nodeRedis.createSentinel({ ...options, sentinelRootNodes: [address] });
     await client.connect();

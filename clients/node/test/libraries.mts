@@ -9,8 +9,8 @@ export const Redis: typeof ioredis.Redis = require("ioredis");
 export const Cluster: typeof ioredis.Cluster = require("ioredis").Cluster;
 export const nodeRedis: typeof redis = require("redis");
 
-/** node-redis 4 has no pools, no Sentinel client and no type mappings. */
-export const needsNodeRedis5 = { skip: !("createClientPool" in nodeRedis) };
+/** Skips a test on a release of node-redis that lacks this export. */
+export const needs = (name: keyof typeof redis) => ({ skip: !(name in nodeRedis) });
 
 export function destroy(client: object): unknown {
   const { destroy, disconnect } = client as Record<string, () => unknown>;

@@ -71,6 +71,7 @@ export async function startProxy(t: TestContext, { admit, rewrite }: Faults = {}
     if (state === "cut") return void near.destroy();
     sockets.add(near.on("error", () => {}));
     await admit?.();
+    if (near.destroyed) return;
     const far = connect(port, host).on("error", () => {});
     sockets.add(far);
     const relay = (from: Socket, to: Socket, change = (text: string) => text) => {
