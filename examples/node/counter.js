@@ -2,14 +2,14 @@
 import { randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
 import { createClient } from "redis";
-import * as overIoredis from "dlock/ioredis";
-import * as overNodeRedis from "dlock/node-redis";
+import * as overIoredis from "redis-dlock/ioredis";
+import * as overNodeRedis from "redis-dlock/node-redis";
 
 const TASKS = 200;
 
 /**
  * @param {Redis | import("redis").RedisClientType} client
- * @param {import("dlock").Locks} locks
+ * @param {import("redis-dlock").Locks} locks
  */
 async function count(client, { lock, close }) {
   const key = `counter:${randomUUID()}`;

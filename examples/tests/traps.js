@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { Cluster, Redis } from "ioredis";
 import { createClient } from "redis";
-import * as overIoredis from "dlock/ioredis";
-import * as overNodeRedis from "dlock/node-redis";
+import * as overIoredis from "redis-dlock/ioredis";
+import * as overNodeRedis from "redis-dlock/node-redis";
 
 const [name, port] = process.argv.slice(2);
 const url = `redis://127.0.0.1:${port}`;
@@ -47,8 +47,8 @@ const traps = {
     const cluster = new Cluster([url], { keyPrefix: "app:" });
     await cluster.ping();
     const { lock } = await overIoredis.connectLock(cluster);
-    // With no timer to fall back on, each second task needs a message from its key's node.
-    const settings = { waitMs: LONG, recheckMs: LONG };
+    // Each second task needs a poll of its key's node.
+    const settings = { waitMs: LONG };
     for (let key = 0; key < 40; key++) {
       const task = () => lock(`${key}`, () => cluster.type(`${key}`), settings);
       assert.deepEqual(await Promise.all([task(), task()]), ["dlock-key", "dlock-key"]);
