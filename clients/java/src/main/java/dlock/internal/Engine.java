@@ -38,7 +38,7 @@ public final class Engine implements Dlock {
   /** It grows, so that a callback which blocks cannot keep a holder from hearing of a loss. */
   final Workers callbacks = new Workers(threads, 2, 256);
 
-  /** The commands that end holds and waits, with their limits. They are still sent after the close. */
+  /** The commands that end holds and waits, with their limits. They go on after the close. */
   private final Map<Call<Object>, Long> errands = new ConcurrentHashMap<>();
 
   private final AtomicBoolean closed = new AtomicBoolean();
