@@ -95,7 +95,10 @@ class Lease:
 
     @property
     def is_active(self) -> bool:
-        return not (self._has_stopped or self.is_lost)
+        # A nested request asks this of many holds, so the usual answer comes first.
+        is_open = not self._is_finished and (self._statement is None or self._statement())
+        is_sure = not (self._loss or self._engine.is_inherited) and monotonic() < self._until
+        return bool(is_open) and (is_sure or not self.is_lost)
 
     @property
     def left_ms(self) -> int:

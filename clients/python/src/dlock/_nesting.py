@@ -63,7 +63,7 @@ def enter(hold: "BaseHold") -> list[int]:
         if (each := reference()) and each._lease.is_active and each._lease.actor() is actor
     ]
     _entered.set((*map(weakref.ref, outer), weakref.ref(hold)))
-    return [each.token for each in outer if each._anchor is None or _is_running(each._anchor)]
+    return [h._lease.claim.token for h in outer if h._anchor is None or _is_running(h._anchor)]
 
 
 class WatchedExit:
