@@ -5,12 +5,11 @@ import os
 import sys
 from contextlib import AsyncExitStack
 
-import redis.asyncio
 from protocol import connect, guard, parse, report, say
 
 import dlock.asyncio
 
-client = connect(redis.asyncio)
+client = connect(".asyncio")
 # By ID: the requests for the task that took the hold, its open blocks, and the hold.
 inboxes, blocks, holds = {}, {}, {}
 # The tasks of the acquires that have not answered yet.
@@ -29,7 +28,6 @@ async def acquire(name, request):
     try:
         hold = await enter(name, request)
     except asyncio.CancelledError:
-        waiting[name].uncancel()
         return "error", "cancelled"
     finally:
         del waiting[name]
@@ -53,6 +51,11 @@ async def detach(name, _):
     return ("detached",)
 
 
+async def downgrade(name, _):
+    await holds[name].downgrade()
+    return ("downgraded",)
+
+
 async def left(name, _):
     return ("error", "lost") if holds[name].lost else ("left", holds[name].left_ms)
 
@@ -68,7 +71,7 @@ async def count(_, request):
     return ("counted",)
 
 
-VERBS = {f.__name__: f for f in (acquire, many, release, detach, left, count)}
+VERBS = {f.__name__: f for f in (acquire, many, release, detach, downgrade, left, count)}
 VERBS["resume"] = acquire
 
 

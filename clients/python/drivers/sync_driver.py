@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Thread
 
-import redis
 from protocol import connect, guard, parse, report, say
 
 import dlock
@@ -45,6 +44,11 @@ def detach(name, _):
     return ("detached",)
 
 
+def downgrade(name, _):
+    holds[name].downgrade()
+    return ("downgraded",)
+
+
 def left(name, _):
     return ("error", "lost") if holds[name].lost else ("left", holds[name].left_ms)
 
@@ -76,7 +80,7 @@ def fork(name, request):
     return ("forked",)
 
 
-VERBS = {f.__name__: f for f in (acquire, many, release, detach, left, count, fork)}
+VERBS = {f.__name__: f for f in (acquire, many, release, detach, downgrade, left, count, fork)}
 VERBS["resume"] = acquire
 
 
@@ -91,7 +95,7 @@ def answer(name, verb, request):
 
 def main():
     global client
-    client = connect(redis)
+    client = connect()
     say("ready")
     for line in sys.stdin:
         name, verb, request = parse(line)
