@@ -192,6 +192,19 @@ fn an_old_rdb_does_not_undo_a_release_that_left_a_minimum_time() {
 }
 
 #[test]
+fn a_holder_that_asks_again_in_a_grace_goes_ahead_of_those_who_wait_for_it() {
+    let mut server = Server::builder().config("dlock.restart-grace-ms 600000").start();
+    server.conn().expect("DLOCK.GRACE END\nDLOCK.MACQUIRE 2 x y a 600000 => token");
+    server.restart();
+    let mut rival = blocked(&server, "DLOCK.MACQUIRE 2 y z b 1000 WAIT 600000");
+    let mut holder = blocked(&server, "DLOCK.MACQUIRE 2 x y a 600000 IDEMPOTENT WAIT 600000");
+    server.conn().expect("DLOCK.GRACE END");
+    holder.expect_reply("token");
+    server.conn().expect("DLOCK.MRELEASE 2 x y a => [0,0]");
+    rival.expect_reply("token");
+}
+
+#[test]
 fn in_a_restart_grace_known_holders_renew_and_waiters_wait() {
     let mut server = Server::start();
     take(&server, "k", 30_000);

@@ -143,7 +143,6 @@ fn a_waiter_whose_grant_was_lost_in_a_failover_waits_out_the_grace() {
 }
 
 #[test]
-#[ignore = "the server queues a holder's resend behind the waiters that its hold blocks"]
 fn a_waiter_whose_grant_was_lost_in_a_failover_is_not_stuck_behind_a_rival() {
     lose_a_grant_in_a_failover(|primary| {
         let mut rival = primary.conn();

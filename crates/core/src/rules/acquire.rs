@@ -236,7 +236,12 @@ impl Transaction<'_, '_> {
         }
         let waiter = self.new_waiter(request, caller);
         self.require_memory(&waiter, 0)?;
-        let id = self.engine.queues.push(waiter, &mut self.engine.schedule);
+        // Only a resend that must wait out a grace can be a holder's.
+        let is_holder = self
+            .lock(0)
+            .and_then(|it| it.get(request.owner))
+            .is_some_and(|it| it.is_live(self.now.time));
+        let id = self.engine.queues.push(waiter, is_holder, &mut self.engine.schedule);
         self.all_keys().for_each(|key| self.schedule_queue(key));
         if fits && self.engine.is_first_everywhere(id) {
             // Those ahead of it have just gone with their connection.

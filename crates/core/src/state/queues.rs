@@ -271,8 +271,10 @@ impl Queues {
         }
     }
 
-    pub fn push(&mut self, waiter: Waiter, schedule: &mut Schedule) -> WaiterId {
-        let id = WaiterId(self.new_id());
+    /// One that `is_holder` goes ahead of the others, since they wait for its hold.
+    pub fn push(&mut self, waiter: Waiter, is_holder: bool, schedule: &mut Schedule) -> WaiterId {
+        const BEHIND_HOLDERS: u64 = 1 << 62;
+        let id = WaiterId(self.new_id() + if is_holder { 0 } else { BEHIND_HOLDERS });
         for name in &waiter.names {
             let queue = self.join(id, name, usize::from(waiter.terms.mode == Mode::Exclusive));
             if waiter.names.len() > 1 {
@@ -291,7 +293,11 @@ impl Queues {
     }
 
     fn join(&mut self, waiter: WaiterId, name: &OwnedName, exclusive_count: usize) -> QueueId {
+        let passed = self.head(name.get()).filter(|&head| waiter < head);
         if let Some(queue) = self.by_name.get_mut(name.get()) {
+            if let Some(name) = passed.and_then(|head| self.heads.remove(&(head, queue.id))) {
+                self.heads.insert((waiter, queue.id), name);
+            }
             queue.len += 1;
             queue.exclusive_count += exclusive_count;
             return queue.id;
