@@ -24,6 +24,7 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.UUID;
+import java.util.concurrent.ExecutionException;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -83,6 +84,21 @@ class LibrariesTest {
             };
         Dlock dlock = LettuceLocks.create(lettuce)) {
       assertEquals(error, assertThrows(DlockException.class, dlock.getLock(key)::lock).getCause());
+    }
+  }
+
+  @Test
+  void aWaitEndsWhenLettuceIsShutDown() throws Exception {
+    call("DLOCK.ACQUIRE", key, "blocker", "600000");
+    RedisClient lettuce = RedisClient.create(RedisURI.create(HOST, PORT));
+    try (Dlock dlock = LettuceLocks.create(lettuce)) {
+      var waiter = dlock.request(key).acquireAsync(Server.LONG);
+      Server.awaitWaiters(key, 1);
+      lettuce.shutdown();
+      Throwable cause = assertThrows(ExecutionException.class, waiter::get).getCause();
+      assertEquals(DlockException.class, cause.getClass());
+      String refusal = assertThrows(DlockException.class, dlock.getLock(key)::lock).getMessage();
+      assertTrue(refusal.contains("has been shut down"), refusal);
     }
   }
 

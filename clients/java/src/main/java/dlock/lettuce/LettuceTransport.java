@@ -41,6 +41,10 @@ final class LettuceTransport implements Transport {
   }
 
   private CompletableFuture<Object> send(Line line, Command command) {
+    if (commands.isShutDown || polls.isShutDown) {
+      // An attempt to connect would only fill the log.
+      throw new IllegalStateException("the Lettuce client has been shut down");
+    }
     CompletableFuture<Object> reply = new CompletableFuture<>();
     line.connection()
         .thenAccept(connection -> write(line, connection, command, reply))

@@ -33,6 +33,9 @@ final class Line {
   /** The time in nanoseconds after which Lettuce may fail a command. */
   volatile long timeout = Long.MAX_VALUE;
 
+  /** Whether Lettuce has closed the connection, which it does when its client is shut down. */
+  volatile boolean isShutDown;
+
   Line(Threads threads, Supplier<StatefulConnection<String, String>> connect, boolean isCluster) {
     this.threads = threads;
     this.connect = connect;
@@ -86,6 +89,7 @@ final class Line {
   /** Takes this connection out of use, unless that has happened already. */
   synchronized void replace(StatefulConnection<String, String> connection) {
     if (current != null && current.exceptionally(none -> null).getNow(null) == connection) {
+      isShutDown |= isClosed(connection);
       current = null;
       setStandIn(connection);
       if (!isCluster) {
@@ -118,8 +122,12 @@ final class Line {
 
   /** Lettuce logs a warning for a second close. */
   private static void close(StatefulConnection<String, String> connection) {
-    if (!(connection instanceof RedisChannelHandler<?, ?> handler && handler.isClosed())) {
+    if (!isClosed(connection)) {
       connection.closeAsync();
     }
+  }
+
+  private static boolean isClosed(StatefulConnection<String, String> connection) {
+    return connection instanceof RedisChannelHandler<?, ?> handler && handler.isClosed();
   }
 }
