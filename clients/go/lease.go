@@ -99,10 +99,10 @@ func (l *lease) renew() {
 	c := l.client
 	c.mu.Lock()
 	l.needsRenewal = false
-	hasEnded, verb, keys, words := l.check() != nil, "RENEW", l.keys, []any{l.owner, millis(l.lease)}
-	if l.manual {
+	hasEnded, isManual, lease := l.check() != nil, l.manual, l.lease
+	if isManual {
 		// This only brings the hold back into a session.
-		verb, keys, words = "CHECK", keys[:1], words[:1]
+		lease = time.Millisecond
 	}
 	c.mu.Unlock()
 	if hasEnded {
@@ -110,19 +110,15 @@ func (l *lease) renew() {
 	}
 	ctx, cancel := context.WithTimeout(c.open, c.Timeout)
 	defer cancel()
-	p, err := c.ask(ctx, verb, keys, append(words, "TOKEN", l.token)...)
+	p, err := c.ask(ctx, "RENEW", l.keys, l.owner, millis(lease), "TOKEN", l.token)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l.isRenewing = false
 	switch err = asLoss(err); {
-	case err == nil && verb == "CHECK":
-		// It knows nothing of the other keys.
-		p.until = l.until
-		l.keep(p)
 	case err == nil:
 		// A renewal that falls short has reached MaxHold, and no other could add to it.
-		l.manual = p.waited+p.left < l.lease-2*time.Millisecond
+		l.manual = isManual || p.waited+p.left < l.lease-2*time.Millisecond
 		l.keep(p)
 	case errors.Is(err, ErrLost):
 		l.end(err)

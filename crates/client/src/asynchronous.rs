@@ -25,6 +25,11 @@ impl Lock {
         Ok(Grant::acquire(self, wait, Background).await?.map(|grant| AsyncGuard { grant }))
     }
 
+    /// [`Lock::require_within`] as a future.
+    pub async fn require_within_async(&self, wait: Duration) -> Result<AsyncGuard, Error> {
+        Ok(AsyncGuard { grant: Grant::require(self, wait, Background).await? })
+    }
+
     /// [`Lock::resume`] as a future. To drop it leaves the hold as it is, for another attempt.
     pub async fn resume_async(&self, owner: &str, token: u64) -> Result<AsyncGuard, Error> {
         Ok(AsyncGuard { grant: Grant::resume(self, owner, token, Background).await? })

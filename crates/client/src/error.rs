@@ -43,6 +43,9 @@ pub enum ErrorKind {
     /// To wait would close a cycle with the holds that the caller is inside. Release those, and start
     /// again.
     Deadlock,
+    /// Others have the lock. Only [`Lock::require_within`](crate::Lock::require_within) makes an
+    /// error of that.
+    Busy,
 }
 
 impl Error {
@@ -73,7 +76,7 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message)
     }
 
-    /// What a null from `ACQUIRE` stands for. A caller is never given it.
+    /// For a lock that is busy with no word of who has it.
     pub(crate) fn busy() -> Self {
         Self { code: Some("TIMEOUT".into()), ..Self::refused("the lock is busy") }
     }
@@ -119,6 +122,10 @@ impl Error {
             _ => ErrorKind::Refused,
         };
         explained(kind, &format!(": {}", inert(reply)))
+    }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
     }
 
     pub(crate) fn with_message(self, message: String) -> Self {

@@ -1,6 +1,6 @@
 //! Taking and holding a lock, on one server or on several. Both kinds of guard are built on this.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lock::Lock;
 use crate::machine::{Claim, Engine, Id, Standing, TimeLimit};
 use crate::quorum::{self, Votes};
@@ -25,20 +25,23 @@ enum Basis {
 impl Grant {
     /// `None` means that the lock is busy.
     pub async fn acquire(lock: &Lock, wait: Duration, sender: Sender) -> Result<Option<Self>> {
-        let Lock { handle, terms } = lock;
-        terms.validate(handle.needed, handle.servers.len())?;
-        if handle.servers.len() > 1 {
-            let grant = |it: Votes| Self {
-                claim: it.claim.clone(),
-                token: None,
-                basis: Basis::Several(it),
-            };
-            return Ok(Box::pin(quorum::elect(lock, wait)).await?.map(grant));
-        }
-        match Self::ask(lock, handle.new_claim(terms), wait, None, sender).await {
-            Err(error) if error.is_busy() => Ok(None),
+        match Self::require(lock, wait, sender).await {
+            Err(error) if error.kind() == ErrorKind::Busy => Ok(None),
             result => result.map(Some),
         }
+    }
+
+    pub async fn require(lock: &Lock, wait: Duration, sender: Sender) -> Result<Self> {
+        let Lock { handle, terms } = lock;
+        terms.validate(handle.needed, handle.servers.len())?;
+        let grant = if handle.servers.len() > 1 {
+            let votes = Box::pin(quorum::elect(lock, wait)).await?.ok_or_else(Error::busy);
+            votes.map(|it| Self { claim: it.claim.clone(), token: None, basis: Basis::Several(it) })
+        } else {
+            Self::ask(lock, handle.new_claim(terms), wait, None, sender).await
+        };
+        grant
+            .map_err(|error| if error.is_busy() { error.with_kind(ErrorKind::Busy) } else { error })
     }
 
     pub async fn resume(lock: &Lock, owner: &str, token: u64, sender: Sender) -> Result<Self> {

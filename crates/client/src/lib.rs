@@ -3,6 +3,7 @@
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
+mod candidate;
 mod client;
 mod error;
 mod grant;
@@ -13,6 +14,7 @@ mod net;
 mod quorum;
 mod runtime;
 mod settings;
+mod status;
 mod text;
 mod threads;
 
@@ -23,7 +25,9 @@ pub mod cli;
 
 #[cfg(feature = "tokio")]
 pub use asynchronous::AsyncGuard;
+pub use candidate::{Candidate, Term};
 pub use client::{Client, Quorum};
 pub use error::{Error, ErrorKind};
 pub use guard::Guard;
 pub use lock::{Lock, Outer};
+pub use status::{Holder, Leader, Status, Waiter};

@@ -81,6 +81,11 @@ impl Lock {
         self.with(|terms| terms.weight = Some(permits))
     }
 
+    /// Tells people what the hold is for, in up to 128 bytes. It becomes part of the owner.
+    pub fn label(self, label: impl Into<String>) -> Self {
+        self.with(|terms| terms.label = label.into())
+    }
+
     /// Says that the caller keeps `outer` while it waits, so that a wait that could never end fails with
     /// [`Deadlock`](crate::ErrorKind::Deadlock). Call it once for each hold that the caller is inside.
     /// A lock over several servers has no queue and no token, so there it does nothing.
@@ -102,6 +107,11 @@ impl Lock {
     /// Waits for the lock for at most `wait`. `None` means that the time ran out while it was busy.
     pub fn acquire_within(&self, wait: Duration) -> Result<Option<Guard>, Error> {
         Ok(block_on(Grant::acquire(self, wait, Sender::Caller))?.map(Guard::new))
+    }
+
+    /// The same, but a busy lock is the error [`Busy`](crate::ErrorKind::Busy), which names a holder.
+    pub fn require_within(&self, wait: Duration) -> Result<Guard, Error> {
+        block_on(Grant::require(self, wait, Sender::Caller)).map(Guard::new)
     }
 
     /// Takes over a hold that was [detached](Guard::detach), and renews it with this lock's lease. The

@@ -38,7 +38,7 @@ fn run(setup: &Setup, request: &Request, inbox: &Receiver<Request>) -> Result<()
         "resume" => {
             setup.lock(request).resume(&options.need::<String>("owner"), options.need("token"))?
         }
-        _ => setup.lock(request).acquire_within(options.wait())?.ok_or_else(Failure::busy)?,
+        _ => setup.lock(request).require_within(options.wait())?,
     };
     setup.announce(request, guard.token(), guard.owner());
     hold(setup, request, guard, inbox);
@@ -96,7 +96,7 @@ fn many(setup: &Setup, request: &Request, inbox: &Receiver<Request>) -> Result<(
 fn count(setup: &Setup, request: &Request) -> Result<(), Failure> {
     let lock = setup.lock(request);
     let work = || -> Result<(), Error> {
-        let mut counter = setup.counter(request);
+        let mut counter = setup.counter(request.options.need("counter"));
         (0..request.options.need("rounds")).try_for_each(|_: u32| {
             let guard = lock.acquire()?;
             counter.add_one();

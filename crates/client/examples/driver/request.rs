@@ -48,15 +48,10 @@ pub struct Request {
 /// An error's kind and message.
 pub struct Failure(pub &'static str, pub String);
 
-impl Failure {
-    pub fn busy() -> Self {
-        Self("busy", "somebody else has the lock".into())
-    }
-}
-
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let kind = match error.kind() {
+            ErrorKind::Busy => "busy",
             ErrorKind::Grace => "grace",
             ErrorKind::Deadlock => "deadlock",
             ErrorKind::Lost | ErrorKind::Unconfirmed => "lost",

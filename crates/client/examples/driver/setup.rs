@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 const SERVICE: &str = "locks";
 
 pub struct Setup {
-    client: Client,
+    pub client: Client,
     settings: Options,
     /// For each ID, its token and those of the holds around it.
     tokens: Mutex<HashMap<String, Vec<u64>>>,
@@ -50,6 +50,7 @@ impl Setup {
         lock = set(lock, options.text("shared"), |lock, _| lock.shared());
         lock = set(lock, options.get("limit"), Lock::limit);
         lock = set(lock, options.get("weight"), Lock::weight);
+        lock = set(lock, options.text("label"), Lock::label);
         self.outer_tokens(request).into_iter().fold(lock, Lock::inside)
     }
 
@@ -65,8 +66,8 @@ impl Setup {
         request.say(&format!("held {token} {owner}"));
     }
 
-    /// The counter of `count`, on a connection of the user's own.
-    pub fn counter(&self, request: &Request) -> Counter {
+    /// A counter, on a connection of the user's own.
+    pub fn counter(&self, key: String) -> Counter {
         let urls: Vec<_> = ports(&self.settings).iter().map(|it| url(&self.settings, it)).collect();
         let connection: Box<dyn ConnectionLike + Send> = if self.settings.text("cluster").is_some()
         {
@@ -78,7 +79,7 @@ impl Setup {
             };
             Box::new(client.unwrap().get_connection().unwrap())
         };
-        Counter { connection, key: request.options.need("counter") }
+        Counter { connection, key }
     }
 }
 
@@ -88,6 +89,10 @@ pub struct Counter {
 }
 
 impl Counter {
+    pub fn add_at_once(&mut self, amount: i64) -> i64 {
+        cmd("INCRBY").arg(&self.key).arg(amount).query(&mut *self.connection).unwrap()
+    }
+
     /// In two steps, so that only the lock makes it exact.
     pub fn add_one(&mut self) {
         let value: Option<u64> = cmd("GET").arg(&self.key).query(&mut *self.connection).unwrap();

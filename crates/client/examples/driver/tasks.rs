@@ -41,7 +41,7 @@ async fn run(setup: &Setup, request: &Request, inbox: &mut Inbox) -> Result<(), 
         _ => {
             let lock = setup.lock(request);
             tokio::select! {
-                guard = lock.acquire_within_async(options.wait()) => guard?.ok_or_else(Failure::busy)?,
+                guard = lock.require_within_async(options.wait()) => guard?,
                 _ = inbox.recv() => return Err(Failure("cancelled", "the future was dropped".into())),
             }
         }
@@ -97,7 +97,7 @@ async fn count(setup: &Setup, request: &Request) -> Result<(), Failure> {
     let mut workers = JoinSet::new();
     for _ in 0..request.options.need::<u32>("workers") {
         let (lock, rounds) = (setup.lock(request), request.options.need::<u32>("rounds"));
-        let mut counter = block_in_place(|| setup.counter(request));
+        let mut counter = block_in_place(|| setup.counter(request.options.need("counter")));
         workers.spawn(async move {
             for _ in 0..rounds {
                 let guard = lock.acquire_async().await?;

@@ -97,6 +97,9 @@ pub struct Run {
     /// Stop the command rather than hold the lock for longer than this
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub max_hold: Option<Duration>,
+    /// Tell people what the hold is for; leader:NAME marks a leader and its standbys
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
     /// Share the lock with other shared holders
     #[arg(short, long)]
     pub shared: bool,

@@ -5,12 +5,10 @@ use super::exit::{Exit, UNAVAILABLE};
 use super::output::say;
 use crate::client::Quorum;
 use crate::error::{Error, ErrorKind, Result};
-use crate::machine::Backoff;
 use crate::net::{Deployment, Node};
 use crate::settings::{Address, Settings};
 use redis::cluster_routing::Slot;
 use redis::{Cmd, Connection, FromRedisValue, cmd};
-use std::thread;
 use std::time::Instant;
 
 pub struct Inspector {
@@ -94,7 +92,7 @@ impl Inspector {
     }
 
     pub fn nodes(&self) -> Result<Vec<Node>> {
-        self.retry(|deadline| self.deployment.topology.nodes(deadline))
+        self.deployment.retry(|deadline| self.deployment.topology.nodes(deadline))
     }
 
     /// Sends a command with no key to one of [`Self::nodes`].
@@ -106,7 +104,7 @@ impl Inspector {
 
     /// The same for one that is safe to repeat, on a server that may close connections.
     pub fn insist<T: FromRedisValue>(&self, node: &Address, command: &Cmd) -> Result<T> {
-        self.retry(|_| self.ask(node, command))
+        self.deployment.retry(|_| self.ask(node, command))
     }
 
     pub fn has_sentinels(&self) -> bool {
@@ -124,10 +122,9 @@ impl Inspector {
     /// Sends a command that is safe to repeat to the node on which `key` was seen, or to the one
     /// that has it by now.
     pub fn call<T: FromRedisValue>(&self, node: &Address, key: &[u8], command: &Cmd) -> Result<T> {
-        let (slot, command) = (Slot::for_key(key), command.get_packed_command());
         // A redirection may not name a host, so it must not be the only way there.
-        self.deployment.topology.learn_owner(slot, node.clone());
-        let reply = self.retry(|deadline| self.deployment.send((slot, &command), deadline))?;
+        self.deployment.topology.learn_owner(Slot::for_key(key), node.clone());
+        let reply = self.deployment.call(key, command)?;
         T::from_redis_value(reply).map_err(|error| Error::from_redis("the server", &error.into()))
     }
 
@@ -142,23 +139,6 @@ impl Inspector {
         match self.ask::<()>(node, &cmd("DLOCK.INFO")) {
             Err(error) if !error.says("ERR", "wrong number of arguments") => Err(error),
             _ => Ok(()),
-        }
-    }
-
-    /// Repeats `attempt`, which is given its own deadline, while it fails in a way that may pass.
-    fn retry<T>(&self, attempt: impl Fn(Instant) -> Result<T>) -> Result<T> {
-        let timeout = self.deployment.topology.timeout;
-        let (deadline, mut backoff) = (Instant::now() + timeout, Backoff::default());
-        loop {
-            let error = match attempt(deadline.min(Instant::now() + timeout / 2)) {
-                Err(error) if error.is_transient() => error,
-                result => return result,
-            };
-            let pause = backoff.next(&mut fastrand::Rng::new());
-            if error.is_hopeless_after(backoff.count) || Instant::now() + pause * 2 >= deadline {
-                return Err(error);
-            }
-            thread::sleep(pause);
         }
     }
 }

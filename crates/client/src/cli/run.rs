@@ -104,6 +104,9 @@ fn describe(args: &Run) -> Result<Lock, Error> {
     let client = args.servers.client(args.quorum)?;
     let lease = args.max_hold.map_or(args.lease, |cap| cap.min(args.lease));
     let mut lock = client.lock_all(args.keys().map(|key| key.as_bytes())).lease(lease);
+    if let Some(label) = &args.label {
+        lock = lock.label(label);
+    }
     if args.shared {
         lock = lock.shared();
     }

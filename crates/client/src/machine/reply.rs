@@ -18,7 +18,7 @@ pub(super) fn outcome(reply: &Value) -> Result<(u64, Option<Result<Success>>)> {
     let Some([Int(id), status, Int(value @ 0..), Int(waited @ 0..), Int(left @ 0..), ..]) =
         reply.as_sequence()
     else {
-        return Err(if *reply == Value::Nil { Error::busy() } else { unexpected() });
+        return Err(unexpected());
     };
     let span = Duration::from_millis(*waited as u64 + *left as u64);
     let result = match &*String::from_redis_value_ref(status).map_err(|_| unexpected())? {

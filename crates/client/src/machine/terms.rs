@@ -10,6 +10,7 @@ pub(crate) const YEAR: Duration = Duration::from_secs(365 * 24 * 3_600);
 const LEASES: RangeInclusive<Duration> = Duration::from_millis(10)..=YEAR;
 /// The server's limit for keys, and for the tokens of `HOLDING`.
 const MAX_ITEMS: usize = 1_000;
+const MAX_LABEL_BYTES: usize = 128;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Terms {
@@ -22,6 +23,7 @@ pub(crate) struct Terms {
     pub weight: Option<u32>,
     /// The tokens of the holds that the caller is inside.
     pub holding: Vec<u64>,
+    pub label: String,
 }
 
 impl Terms {
@@ -42,6 +44,8 @@ impl Terms {
             "the minimum hold must be at most 365 days"
         } else if !(1..=MAX_ITEMS).contains(&self.keys.len()) {
             "a lock has from 1 to 1,000 keys"
+        } else if self.label.len() > MAX_LABEL_BYTES {
+            "the label is longer than 128 bytes"
         } else if self.holding.len() > MAX_ITEMS {
             "a lock can be inside at most 1,000 holds"
         } else if self.weight.is_some_and(|weight| weight == 0 || self.limit.is_none()) {

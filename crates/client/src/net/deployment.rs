@@ -2,9 +2,11 @@
 
 use super::topology::Topology;
 use crate::error::{Error, Result};
+use crate::machine::Backoff;
 use crate::settings::{Address, Settings};
 use redis::cluster_routing::Slot;
-use redis::{RedisError, Value};
+use redis::{Cmd, RedisError, Value};
+use std::thread;
 use std::time::Instant;
 
 const MAX_REDIRECTS: usize = 4;
@@ -35,6 +37,29 @@ impl Deployment {
         let mut reply = Ok(Value::Nil);
         self.send_batch(&[command], deadline, |_, result| reply = result);
         reply
+    }
+
+    /// The same for one that is safe to repeat, until it has a reply or the time is over.
+    pub fn call(&self, key: &[u8], command: &Cmd) -> Result<Value> {
+        let (slot, command) = (Slot::for_key(key), command.get_packed_command());
+        self.retry(|deadline| self.send((slot, &command), deadline))
+    }
+
+    /// Repeats `attempt`, which is given its own deadline, while it fails in a way that may pass.
+    pub fn retry<T>(&self, attempt: impl Fn(Instant) -> Result<T>) -> Result<T> {
+        let timeout = self.topology.timeout;
+        let (deadline, mut backoff) = (Instant::now() + timeout, Backoff::default());
+        loop {
+            let error = match attempt(deadline.min(Instant::now() + timeout / 2)) {
+                Err(error) if error.is_transient() => error,
+                result => return result,
+            };
+            let pause = backoff.next(&mut fastrand::Rng::new());
+            if error.is_hopeless_after(backoff.count) || Instant::now() + pause * 2 >= deadline {
+                return Err(error);
+            }
+            thread::sleep(pause);
+        }
     }
 
     /// Pipelines commands that are thought to belong on one node, and passes on each one's result

@@ -1,4 +1,4 @@
-//! Getting a command to the right server, once and within a deadline. Nothing here resends.
+//! Getting a command to the right server, once and within a deadline. No lock command is resent here.
 //!
 //! The redis crate's own Sentinel and Cluster clients are not used, as they take no deadline and
 //! hide their resends, and a lease is counted from the moment of sending.
@@ -11,8 +11,6 @@ mod shards;
 mod topology;
 
 pub(crate) use deployment::Deployment;
+pub(crate) use fields::{Fields, field};
 #[cfg(feature = "cli")]
-pub(crate) use {
-    fields::{Fields, field},
-    shards::Node,
-};
+pub(crate) use shards::Node;

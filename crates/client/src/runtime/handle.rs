@@ -5,6 +5,7 @@ use super::reactor::{Reactor, Sender};
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine::{Acquisition, Claim, Engine, Id, Standing, Terms, TimeLimit};
 use crate::settings::Settings;
+use redis::{Cmd, Value};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -50,10 +51,16 @@ impl Handle {
 
     pub fn new_claim(self: &Arc<Self>, terms: &Arc<Terms>) -> Arc<Claim> {
         let Self { owner_prefix, owner_count, .. } = &**self.current();
-        Claim::new(
-            terms.clone(),
-            format!("{owner_prefix}{:016x}", owner_count.fetch_add(1, Relaxed)),
-        )
+        let mut owner = format!("{owner_prefix}{:016x}", owner_count.fetch_add(1, Relaxed));
+        if !terms.label.is_empty() {
+            owner.extend(["#", &terms.label]);
+        }
+        Claim::new(terms.clone(), owner)
+    }
+
+    /// Sends a command that is safe to repeat to the first of the servers, on the caller's thread.
+    pub fn ask(self: &Arc<Self>, key: &[u8], command: &Cmd) -> Result<Value> {
+        self.current().reactors[0].deployment.call(key, command)
     }
 
     /// Starts an acquisition on one of the servers. See [`Engine::start`].

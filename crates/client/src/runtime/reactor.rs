@@ -26,7 +26,7 @@ pub(crate) enum Sender {
 }
 
 pub(super) struct Reactor {
-    deployment: Deployment,
+    pub deployment: Deployment,
     state: Mutex<State>,
     /// Wakes the timer thread.
     alarm_moved: Condvar,

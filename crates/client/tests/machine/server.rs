@@ -117,7 +117,7 @@ impl Server {
         }
     }
 
-    /// The rule gives `None` for a null, and `Some(None)` for a request that is pending.
+    /// The rule gives `None` for a busy lock, and `Some(None)` for a request that is pending.
     fn in_session(
         &mut self,
         session: Option<InSession<'_>>,
@@ -127,7 +127,7 @@ impl Server {
         Ok(match self.write(|it| rule(it, caller))? {
             Some(Some(told)) => outcome(session_id(caller.client), "OK", told),
             Some(None) => outcome(session_id(caller.client), "PENDING", Told::default()),
-            None => Value::Nil,
+            None => outcome(session_id(caller.client), "TIMEOUT it is held", Told::default()),
         })
     }
 
