@@ -27,7 +27,7 @@ impl Candidate {
             server.dir().join("leading")
         );
         host.install("my-service", &service);
-        let command = setting("ExecStart");
+        let command = swap(&setting("ExecStart"), "%H", "web-1");
         assert!(!command.contains(['%', '$', '\\', '"', '\'']), "a shell would read it otherwise");
         Self { process: host.start(&swap(&command, "/usr/local/bin/", "./")), host }
     }

@@ -40,12 +40,11 @@ fn now_ends_one_hold_at_any_depth_and_names_the_risk() {
 #[test]
 fn every_database_is_shown_unless_the_url_names_one() {
     let server = Server::start();
-    server.conn().pipeline([
-        "DLOCK.ACQUIRE first ann 600000",
-        "SELECT 3",
-        "DLOCK.ACQUIRE job bob 600000",
-        "DLOCK.REVOKE job",
-    ]);
+    server.conn().call("DLOCK.ACQUIRE first ann 600000").int();
+    dlock_harness::wait_until("it to be the oldest by far", || {
+        count(&server, "oldest_hold_ms") > 2_000
+    });
+    server.conn().pipeline(["SELECT 3", "DLOCK.ACQUIRE job bob 600000", "DLOCK.REVOKE job"]);
     let listed = |rest: &str, words: &str| {
         let table = Process::run(&url(server.port(), rest), words).exits(0, "");
         Vec::from_iter(rows(&table).iter().map(|row| row.last().unwrap().to_string())).join(" ")

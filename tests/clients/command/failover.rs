@@ -91,7 +91,7 @@ fn under_sentinel_a_second_run_finishes_the_first() {
 }
 
 fn in_a_cluster(test: impl FnOnce(&str, &[&Server])) {
-    // The nodes do not vote to replace a primary twice within two of these time-outs.
+    // Failovers in a row have to wait for some of these time-outs.
     let config = "cluster-allow-replica-migration no\ncluster-node-timeout 4000";
     let cluster = Cluster::replicated(builder().config(config), 2, 2);
     let of_first = |it: &&Server| {

@@ -25,14 +25,15 @@ pub fn await_voters(plan: &Plan, nodes: &[Address]) -> Result<(), Exit> {
             Ok(replicas.iter().any(|line| line.starts_with(&target_id)))
         })?;
     }
-    // Redis votes once in two node time-outs to replace any one node. If this primary was replaced
-    // in that time, then another node of its shard was promoted.
+    // Redis votes once in two node time-outs to replace any one node, and if this primary was
+    // replaced in that time, another node of its shard was promoted. A node asks for votes once in four.
     let (_, timeout): (String, u64) = plan
         .servers
         .insist(&primary.address, cmd("CONFIG").arg(("GET", "cluster-node-timeout")))?;
-    let replicas = plan.others[1..].iter().chain([&plan.target]);
-    let latest = replicas.filter_map(|it| ms_since_promotion(plan, it)).min();
-    if let Some(rest @ 1..) = latest.map(|ms| (2 * timeout).saturating_sub(ms)) {
+    let replicas = plan.others[1..].iter().map(|it| (it, 2)).chain([(&plan.target, 4)]);
+    let rest =
+        |(it, timeouts): (_, u64)| (timeouts * timeout).checked_sub(ms_since_promotion(plan, it)?);
+    if let Some(rest) = replicas.filter_map(rest).max() {
         step(format!("Waiting {} until the nodes will vote again.", time(rest)));
         std::thread::sleep(Duration::from_millis(rest));
     }
