@@ -20,8 +20,9 @@ export async function acquireLease(
   terms: LockTerms,
   outers: Lease[],
 ): Promise<Lease> {
-  const { waitMs, leaseMs } = terms;
-  const [call, owner, deadline] = [new Call(), `${PROCESS}:${randomUUID()}`, now() + waitMs];
+  const { waitMs, leaseMs, label } = terms;
+  const [call, deadline] = [new Call(), now() + waitMs];
+  const owner = `${PROCESS}:${randomUUID()}${label && `#${label}`}`;
   const words = [owner, `${leaseMs}`, "IDEMPOTENT", ...terms.options];
   const tokens = outers.map(({ claim }) => `${claim.token}`);
   if (tokens.length > 0) words.push("HOLDING", `${tokens.length}`, ...tokens);
@@ -49,6 +50,8 @@ export async function acquireLease(
   } catch (error) {
     const abandoned = call.unrefused > 0 && client.cleanUp(command("ABANDON", keys, owner));
     if (abandoned && now() < end) await settled(abandoned, Math.min(LONGEST_PAUSE_MS, end - now()));
-    throw isBusy(error) ? new LockBusy(`The lock on ${quote(keys)} is busy.`) : error;
+    if (!isBusy(error)) throw error;
+    const sentence = (error as Error).message.replace(/^TIMEOUT /, "");
+    throw new LockBusy(`The lock on ${quote(keys)} is busy: ${sentence}`);
   }
 }

@@ -51,6 +51,13 @@ export class Client {
     return this.guard(call, signal, () => call.run(this.terms.timeoutMs, attempt));
   }
 
+  /** Repeats a command that changes nothing, in the same way. */
+  read(command: Command): Promise<unknown> {
+    const call = new Call();
+    const attempt = () => call.race(this.sessions.commands.send(command));
+    return this.guard(call, undefined, () => call.run(this.terms.timeoutMs, attempt));
+  }
+
   /** Repeats a command that gives a lock up. After `close` it connects for that alone. */
   async insist(command: Command, limitMs = this.terms.timeoutMs): Promise<unknown> {
     const [call, { commands }] = [new Call(), this.sessions];

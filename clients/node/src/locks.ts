@@ -1,8 +1,10 @@
 import { acquireLease } from "./acquire.js";
 import { Client, PATIENCE_MS } from "./client.js";
+import { elections } from "./election.js";
 import { LockRefused } from "./errors.js";
-import { lostError, meansLoss } from "./failures.js";
+import { closedError, lostError, meansLoss } from "./failures.js";
 import { LiveHold } from "./hold.js";
+import { statusOf } from "./inspect.js";
 import { Lease } from "./lease.js";
 import { command, type Library, type Word } from "./library.js";
 import { clientTerms, holdTerms, integer, keyList, lockTerms } from "./settings.js";
@@ -22,6 +24,7 @@ function handOut(lease: Lease): Hold {
 
 export async function createLocks(library: Library, settings: ClientSettings): Promise<Locks> {
   const client = new Client(library, clientTerms(settings));
+  const closing = new AbortController();
   let closed: Promise<void> | undefined;
 
   function onServer(keys: Keys): Word[] {
@@ -71,8 +74,17 @@ export async function createLocks(library: Library, settings: ClientSettings): P
     return handOut(lease);
   };
 
+  const inspect: Locks["inspect"] = async (key) =>
+    statusOf(await client.read(command("INFO", onServer([key]))));
+
+  const close: Locks["close"] = () => {
+    closing.abort(closedError());
+    closed ??= client.close();
+    return closed;
+  };
+
   // A failure is left for the calls to report, so that a program can start before its server.
   const { commands, polls } = client.sessions;
   await settled(Promise.allSettled([commands.connect(), polls.connect()]), PATIENCE_MS);
-  return { lock, acquire, resume, close: () => (closed ??= client.close()) };
+  return { lock, acquire, resume, inspect, close, ...elections({ lock, inspect }, closing.signal) };
 }

@@ -62,8 +62,7 @@ export class Sessions {
     this.#requests.set(number, request);
     call.unrefused++;
     try {
-      const reply = (await call.race(this.commands.send(sent))) as unknown[] | null;
-      if (reply === null) throw fromReply("TIMEOUT the lock is busy");
+      const reply = (await call.race(this.commands.send(sent))) as unknown[];
       const isPending = `${reply[1]}` === "PENDING";
       session = this.#sessions.get(Number(reply[0])) ?? this.#open(Number(reply[0]));
       session.requests.add(request);

@@ -5,6 +5,7 @@ import type { ClientSettings, Keys, LockSettings, ResumeSettings } from "./types
 /** The longest time that the server takes. */
 export const YEAR_MS = 365 * 24 * 3600 * 1000;
 const MOST_KEYS = 1000;
+const MOST_LABEL_BYTES = 128;
 const DEFAULT_LEASE_MS = 30_000;
 
 export interface HoldTerms {
@@ -15,6 +16,7 @@ export interface HoldTerms {
 
 export interface LockTerms extends HoldTerms {
   waitMs: number;
+  label: string;
   /** Options for every `DLOCK.ACQUIRE` of the acquisition. */
   options: string[];
 }
@@ -63,11 +65,15 @@ export function holdTerms(settings: ResumeSettings, maxHoldMs = Infinity): HoldT
 
 export function lockTerms(settings: LockSettings): LockTerms {
   const { limit, weight, minHoldMs, maxHoldMs, shared = limit !== undefined, ...rest } = settings;
-  const { waitMs = 10_000, leaseMs, autoRenew, signal, inside: _, ...unknown } = rest;
+  const { waitMs = 10_000, leaseMs, autoRenew, signal, label = "", inside: _, ...unknown } = rest;
   // To ignore a mistyped `minHoldMs` or `limit` would give a different lock in silence.
   for (const name in unknown) throw new TypeError(`${name} is not a setting of a lock.`);
   if (typeof waitMs !== "number" || Number.isNaN(waitMs)) {
     throw new TypeError("waitMs must be a number.");
+  }
+  if (typeof label !== "string") throw new TypeError("label must be a string.");
+  if (Buffer.byteLength(label) > MOST_LABEL_BYTES) {
+    throw new RangeError(`A label may have ${MOST_LABEL_BYTES} bytes at most.`);
   }
   if (limit !== undefined && !shared) throw new TypeError("limit needs a shared hold.");
   if (weight !== undefined && limit === undefined) throw new TypeError("weight needs a limit.");
@@ -79,5 +85,5 @@ export function lockTerms(settings: LockSettings): LockTerms {
   if (minHoldMs !== undefined) options.push("MINHOLD", integer("minHoldMs", minHoldMs));
   if (maxHoldMs !== undefined) options.push("MAXHOLD", integer("maxHoldMs", maxHoldMs));
   const hold = holdTerms({ leaseMs, autoRenew, signal }, maxHoldMs);
-  return { ...hold, waitMs, options: options.map(String) };
+  return { ...hold, waitMs, label, options: options.map(String) };
 }

@@ -34,6 +34,15 @@ export interface LockSettings extends ResumeSettings {
   maxHoldMs?: number | undefined;
   /** A hold that you will not release before this call ends. The server can then find deadlocks. */
   inside?: Hold | undefined;
+  /** Up to 128 bytes that tell people what the hold is for. It ends the owner, after a `#`. */
+  label?: string | undefined;
+}
+
+export interface CampaignSettings {
+  /** How long the lead outlives a leader that dies. The default is 30,000. */
+  leaseMs?: number | undefined;
+  /** Abort it to resign, as the leader or as a standby. */
+  signal?: AbortSignal | undefined;
 }
 
 export interface Hold extends AsyncDisposable {
@@ -54,6 +63,43 @@ export interface Hold extends AsyncDisposable {
   detach(): void;
 }
 
+export interface Holder {
+  owner: string;
+  /** It is empty if the owner has none. */
+  label: string;
+  token: number;
+  heldMs: number;
+  timeLeftMs: number;
+  revoked: boolean;
+}
+
+export interface Waiter {
+  owner: string;
+  label: string;
+  waitedMs: number;
+}
+
+/** The server lists 100 of each at most. The waiters are in the order of the queue. */
+export interface LockStatus {
+  holders: Holder[];
+  waiters: Waiter[];
+}
+
+/** One candidate's time as the leader. */
+export interface Term {
+  /** The fencing token, which rises with each term. */
+  readonly token: number;
+  /** Aborts when the lead is lost, and when the candidate resigns. */
+  readonly signal: AbortSignal;
+  /** It is for `inside` and `timeLeftMs`. Its own signal does not tell of a resignation. */
+  readonly hold: Hold;
+}
+
+export interface Leader {
+  value: string;
+  token: number;
+}
+
 /** These functions do not use `this`, so they can be taken out of the object. */
 export interface Locks {
   /** Holds the lock while `work` runs. An error from `work` wins over one from the release. */
@@ -66,6 +112,20 @@ export interface Locks {
   acquire(keys: Keys, settings?: LockSettings): Promise<Hold>;
   /** Takes over a hold that was detached, in this process or another. */
   resume(keys: Keys, owner: string, token: number, settings?: ResumeSettings): Promise<Hold>;
+  /** Asks who holds the lock and who waits for it, in any process. */
+  inspect(key: string): Promise<LockStatus>;
+  /**
+   * Waits for its turn to lead, runs `lead`, and campaigns again after a loss. It resolves once the
+   * candidate has resigned, which it also does if `lead` returns or throws by itself.
+   */
+  campaign(
+    key: string,
+    value: string,
+    lead: (term: Term) => unknown,
+    settings?: CampaignSettings,
+  ): Promise<void>;
+  /** Asks who leads. A holder that is revoked, or is no candidate, is no leader. */
+  leader(key: string): Promise<Leader | undefined>;
   /**
    * Ends the waits and closes the package's own connections, within a second. Holds that remain are
    * lost. Each is released when its function ends, by `release`, or when the process ends.

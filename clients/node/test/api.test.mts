@@ -12,22 +12,9 @@ import {
   type LockSettings,
 } from "redis-dlock";
 import { connectLock } from "redis-dlock/ioredis";
+import { onBoth } from "./both.mjs";
 import { Redis } from "./libraries.mjs";
-import {
-  admin,
-  block,
-  host,
-  isHeld,
-  LONG,
-  lost,
-  newKey,
-  open,
-  port,
-  unblock,
-  until,
-  untilWaiters,
-  waiters,
-} from "./support.mjs";
+import { admin, host, isHeld, LONG, lost, newKey, open, port, until } from "./support.mjs";
 
 function blockEventLoop(ms: number): void {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
@@ -39,6 +26,7 @@ test("import and require give the same classes from every entry point", async ()
     "redis-dlock/ioredis",
     "redis-dlock/iovalkey",
     "redis-dlock/node-redis",
+    "redis-dlock/testing",
   ]) {
     assert.equal(createRequire(import.meta.url)(name).LockBusy, LockBusy);
     assert.equal((await import(name)).LockBusy, LockBusy);
@@ -46,29 +34,29 @@ test("import and require give the same classes from every entry point", async ()
   assert.ok(new LockGrace() instanceof LockBusy);
 });
 
-test("lock gives the work's result or its error, and releases", async (t) => {
-  const { lock } = await open(t);
+onBoth("lock gives the work's result or its error, and releases", async (locks, server) => {
+  const { lock } = locks;
   const key = newKey();
   assert.equal(await lock(key, ({ renew }) => renew(LONG)), LONG);
-  assert.equal(await isHeld(key), false);
+  assert.equal(await server.isHeld(key), false);
 
   const failure = new Error("the work failed");
   const isFailure = (error: unknown) => error === failure;
   const fail = () => Promise.reject(failure);
   await assert.rejects(lock(key, fail), isFailure);
-  assert.equal(await isHeld(key), false);
-  const loseAndFail = () => admin.del(key).then(fail);
+  assert.equal(await server.isHeld(key), false);
+  const loseAndFail = () => server.lose(key).then(fail);
   await assert.rejects(lock(key, loseAndFail), isFailure);
 });
 
-test("await using releases, unless the hold was released or detached", async (t) => {
-  const { acquire, resume } = await open(t);
+onBoth("await using releases, unless the hold was released or detached", async (locks, server) => {
+  const { acquire, resume } = locks;
   const key = newKey();
   {
     await using _hold = await acquire(key);
-    assert.equal(await isHeld(key), true);
+    assert.equal(await server.isHeld(key), true);
   }
-  assert.equal(await isHeld(key), false);
+  assert.equal(await server.isHeld(key), false);
 
   const handOff = async () => {
     await using hold = await acquire(key);
@@ -79,7 +67,7 @@ test("await using releases, unless the hold was released or detached", async (t)
   assert.equal(timeLeftMs(), 0);
   await assert.rejects(renew(LONG), lost);
   await using resumed = await resume(key, owner, token);
-  await admin.del(key);
+  await server.lose(key);
   await assert.rejects(resumed.release(), lost);
 });
 
@@ -115,8 +103,8 @@ test("a hold that nobody can release runs out, and no other", async (t) => {
   await release();
 });
 
-test("a limit reaches the server, and a cap limits the lease", async (t) => {
-  const { acquire } = await open(t);
+onBoth("a limit reaches the server, and a cap limits the lease", async (locks) => {
+  const { acquire } = locks;
   const key = newKey();
   const settings = { waitMs: 0, limit: 2, maxHoldMs: 20_000 };
   await using first = await acquire(key, settings);
@@ -125,29 +113,32 @@ test("a limit reaches the server, and a cap limits the lease", async (t) => {
   assert.ok(first.timeLeftMs() < 20_000);
 });
 
-test("one signal cancels many waits with its reason, and keeps no listener", async (t) => {
-  const { acquire } = await open(t);
-  const key = newKey();
-  await block(key);
-  const controller = new AbortController();
-  const { signal } = controller;
-  const isReason = (error: unknown) => error === signal.reason;
-  const waits = Array.from({ length: 50 }, () =>
-    assert.rejects(acquire(key, { waitMs: Infinity, signal }), isReason),
-  );
-  await untilWaiters(key, 50);
-  assert.equal(getEventListeners(signal, "abort").length, 1);
-  controller.abort(new Error("enough"));
-  await Promise.all(waits);
-  await untilWaiters(key, 0);
-  assert.equal(getEventListeners(signal, "abort").length, 0);
-  await unblock(key);
-  await assert.rejects(acquire(key, { signal }), isReason);
-  assert.equal(await isHeld(key), false);
-});
+onBoth(
+  "one signal cancels many waits with its reason, and keeps no listener",
+  async (locks, server) => {
+    const { acquire } = locks;
+    const key = newKey();
+    const unblock = await server.block(key);
+    const controller = new AbortController();
+    const { signal } = controller;
+    const isReason = (error: unknown) => error === signal.reason;
+    const waits = Array.from({ length: 50 }, () =>
+      assert.rejects(acquire(key, { waitMs: Infinity, signal }), isReason),
+    );
+    await server.untilWaiters(key, 50);
+    assert.equal(getEventListeners(signal, "abort").length, 1);
+    controller.abort(new Error("enough"));
+    await Promise.all(waits);
+    await server.untilWaiters(key, 0);
+    assert.equal(getEventListeners(signal, "abort").length, 0);
+    await unblock();
+    await assert.rejects(acquire(key, { signal }), isReason);
+    assert.equal(await server.isHeld(key), false);
+  },
+);
 
-test("a signal that aborts while the acquire is on its way leaves nothing", async (t) => {
-  const { acquire, lock } = await open(t);
+onBoth("a signal that aborts while the acquire is on its way leaves nothing", async (locks) => {
+  const { acquire, lock } = locks;
   const key = newKey();
   const controller = new AbortController();
   const acquired = acquire(key, { leaseMs: LONG, signal: controller.signal });
@@ -156,8 +147,8 @@ test("a signal that aborts while the acquire is on its way leaves nothing", asyn
   await lock(key, () => {}, { waitMs: 30_000 });
 });
 
-test("without autoRenew the lease runs out, and the hold's signal aborts", async (t) => {
-  const { acquire } = await open(t);
+onBoth("without autoRenew the lease runs out, and the hold's signal aborts", async (locks) => {
+  const { acquire } = locks;
   const hold = await acquire(newKey(), { leaseMs: 600, autoRenew: false });
   await once(hold.signal, "abort");
   assert.ok(hold.signal.reason instanceof LockLost);
@@ -166,15 +157,15 @@ test("without autoRenew the lease runs out, and the hold's signal aborts", async
   await assert.rejects(hold.release(), lost);
 });
 
-test("short renewals by the holder do not put off those in the background", async (t) => {
-  const { acquire } = await open(t);
+onBoth("short renewals by the holder do not put off those in the background", async (locks) => {
+  const { acquire } = locks;
   await using hold = await acquire(newKey(), { leaseMs: 2000 });
   const end = performance.now() + 2500;
   await until("a lease to pass", async () => (await hold.renew(1)) > 0 && performance.now() > end);
 });
 
-test("work that blocks the event loop past its lease has lost the hold", async (t) => {
-  const { lock } = await open(t);
+onBoth("work that blocks the event loop past its lease has lost the hold", async (locks) => {
+  const { lock } = locks;
   let left: number | undefined;
   const overrun = lock(
     newKey(),
@@ -188,35 +179,38 @@ test("work that blocks the event loop past its lease has lost the hold", async (
   assert.equal(left, 0);
 });
 
-test("a wait that ends in a blocked event loop is busy, not unavailable", async (t) => {
-  const { acquire } = await open(t);
-  const key = newKey();
-  await block(key);
-  const refused = assert.rejects(acquire(key, { waitMs: 1000 }), LockBusy);
-  await untilWaiters(key, 1);
-  blockEventLoop(2200);
-  await refused;
-  assert.equal(await waiters(key), 0);
-});
+onBoth(
+  "a wait that ends in a blocked event loop is busy, not unavailable",
+  async (locks, server) => {
+    const { acquire } = locks;
+    const key = newKey();
+    await server.block(key);
+    const refused = assert.rejects(acquire(key, { waitMs: 1000 }), LockBusy);
+    await server.untilWaiters(key, 1);
+    blockEventLoop(2200);
+    await refused;
+    assert.equal((await locks.inspect(key)).waiters.length, 0);
+  },
+);
 
-test("times beyond the range of setTimeout work", async (t) => {
-  const { acquire } = await open(t);
+onBoth("times beyond the range of setTimeout work", async (locks, server) => {
+  const { acquire } = locks;
   const warnings: Error[] = [];
   process.on("warning", (warning) => warnings.push(warning));
   const key = newKey();
   const year = 365 * 24 * 3600 * 1000;
-  await block(key);
+  const unblock = await server.block(key);
   const waiting = acquire(key, { leaseMs: year, waitMs: 2 * year });
-  await untilWaiters(key, 1);
-  await unblock(key);
+  await server.untilWaiters(key, 1);
+  await unblock();
   const hold = await waiting;
   assert.ok(hold.timeLeftMs() > 0.98 * year);
   await hold.release();
   assert.deepEqual(warnings, []);
 });
 
-test("only a call that names the outer hold can be a deadlock", async (t) => {
-  const { lock } = await open(t);
+onBoth("only a call that names the outer hold can be a deadlock", async (locks, server) => {
+  const { lock } = locks;
   const key = newKey();
   let later: Promise<string> | undefined;
   await lock(key, async (hold) => {
@@ -225,13 +219,13 @@ test("only a call that names the outer hold can be a deadlock", async (t) => {
       LockDeadlock,
     );
     later = lock(key, () => "ran", { waitMs: LONG });
-    await untilWaiters(key, 1);
+    await server.untilWaiters(key, 1);
   });
   assert.equal(await later, "ran");
 });
 
-test("a detached hold is no longer one that the caller is inside", async (t) => {
-  const { acquire } = await open(t);
+onBoth("a detached hold is no longer one that the caller is inside", async (locks) => {
+  const { acquire } = locks;
   const key = newKey();
   const outer = await acquire(key);
   await using inner = await acquire(newKey(), { inside: outer });
@@ -248,7 +242,7 @@ test("keys are inert in errors, even where the server repeats them", async (t) =
     return true;
   };
   const { acquire, resume } = await open(t);
-  await block(key);
+  await using _hold = await acquire(key, { label: key });
   await assert.rejects(acquire(key, { waitMs: 0 }), isInert(LockBusy));
   await assert.rejects(resume(key, key, 1), isInert(LockLost));
 
@@ -261,8 +255,8 @@ test("keys are inert in errors, even where the server repeats them", async (t) =
   await assert.rejects(keyless.acquire(key), isInert(LockDenied));
 });
 
-test("bad arguments reject before anything is taken", async (t) => {
-  const { acquire, lock, resume } = await open(t);
+onBoth("bad arguments reject before anything is taken", async (locks, server) => {
+  const { acquire, lock, resume } = locks;
   const key = newKey();
   const cases: [unknown, typeof TypeError][] = [
     [{ leaseMs: 0 }, RangeError],
@@ -275,6 +269,8 @@ test("bad arguments reject before anything is taken", async (t) => {
     [{ limit: 2, shared: false }, TypeError],
     [{ inside: { token: 1 } }, TypeError],
     [{ signal: new AbortController() }, TypeError],
+    [{ label: 17 }, TypeError],
+    [{ label: "é".repeat(65) }, RangeError],
     [{ recheckMs: 1000 }, TypeError],
     [{ minHoldMS: 1000 }, TypeError],
   ];
@@ -282,8 +278,9 @@ test("bad arguments reject before anything is taken", async (t) => {
     await assert.rejects(acquire(key, settings as LockSettings), Kind, inspect(settings));
   }
   await assert.rejects(acquire([]), RangeError);
+  await assert.rejects(locks.inspect([key] as never), TypeError);
   await assert.rejects(acquire([key, undefined as never]), TypeError);
   await assert.rejects(lock(key, {} as never), TypeError);
   await assert.rejects(resume(key, "owner", "1" as never), TypeError);
-  assert.equal(await isHeld(key), false);
+  assert.equal(await server.isHeld(key), false);
 });

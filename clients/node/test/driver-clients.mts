@@ -9,6 +9,8 @@ interface Connected {
   client: {
     get(key: string): Promise<unknown>;
     set(key: string, value: string): Promise<unknown>;
+    incr(key: string): Promise<unknown>;
+    decr(key: string): Promise<unknown>;
   };
   locks: Locks;
 }
@@ -70,6 +72,8 @@ async function withNodeRedis(settings: Settings): Promise<Connected> {
     client: {
       get: (key) => connected.then(() => client.get(key)),
       set: (key, value) => client.set(key, value),
+      incr: (key) => connected.then(() => client.incr(key)),
+      decr: (key) => client.decr(key),
     },
     locks: await connectLock(client, lockSettings(settings)),
   };

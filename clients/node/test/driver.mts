@@ -1,4 +1,5 @@
 // The driver for the shared scenarios. Its protocol is in tests/clients/scenarios/README.md.
+import { once } from "node:events";
 import { createInterface } from "node:readline";
 import * as dlock from "redis-dlock";
 import { connect } from "./driver-clients.mjs";
@@ -44,6 +45,10 @@ function keep(id: string, hold: dlock.Hold): string {
   return `held ${hold.token} ${hold.owner}`;
 }
 
+async function cancel(id: string): Promise<undefined> {
+  waits.get(id)?.abort(CANCELLED);
+}
+
 const verbs: Record<string, (id: string, fields: Fields) => Promise<string | undefined>> = {
   async acquire(id, fields) {
     const wait = new AbortController();
@@ -56,6 +61,7 @@ const verbs: Record<string, (id: string, fields: Fields) => Promise<string | und
       weight: number(fields.weight),
       minHoldMs: number(fields.minhold),
       maxHoldMs: number(fields.maxhold),
+      label: fields.label,
       inside: fields.inside === undefined ? undefined : holdOf(fields.inside),
       signal: wait.signal,
     });
@@ -68,10 +74,8 @@ const verbs: Record<string, (id: string, fields: Fields) => Promise<string | und
     return keep(id, await locks.resume(keysOf(fields), owner, Number(token), settings));
   },
 
-  async cancel(id) {
-    waits.get(id)?.abort(CANCELLED);
-    return undefined;
-  },
+  cancel,
+  resign: cancel,
 
   async release(id) {
     releasing.add(id);
@@ -98,6 +102,33 @@ const verbs: Record<string, (id: string, fields: Fields) => Promise<string | und
     const ms = holdOf(id).timeLeftMs();
     holdOf(id).signal.throwIfAborted();
     return `left ${ms}`;
+  },
+
+  async inspect(_id, { keys = "" }) {
+    const { holders, waiters } = await locks.inspect(keys);
+    return [
+      "status",
+      ...holders.map((it) => `${it.revoked ? "revoked" : "holder"},${it.token},${it.label}`),
+      ...waiters.map((it) => `waiter,${it.label}`),
+    ].join(" ");
+  },
+
+  async campaign(id, { keys = "", value = "", lease }) {
+    const resignation = new AbortController();
+    waits.set(id, resignation);
+    const lead = async ({ token, signal }: dlock.Term) => {
+      console.log(`${id} leading ${token} ${await client.incr(`${keys}:leaders`)}`);
+      if (!signal.aborted) await once(signal, "abort");
+      await client.decr(`${keys}:leaders`);
+      console.log(`${id} stopped`);
+    };
+    await locks.campaign(keys, value, lead, { leaseMs: number(lease), signal: resignation.signal });
+    return "resigned";
+  },
+
+  async leader(_id, { keys = "" }) {
+    const leader = await locks.leader(keys);
+    return leader ? `leader ${leader.token} ${leader.value}` : "nobody";
   },
 
   async many(id, { prefix, count, lease }) {

@@ -6,6 +6,7 @@ import { LockUnavailable } from "redis-dlock";
 import { connectLock } from "redis-dlock/ioredis";
 import { Redis } from "./libraries.mjs";
 import {
+  block,
   host,
   isHeld,
   LIBRARIES,
@@ -57,6 +58,23 @@ function intercepted(intercept: (send: () => Promise<unknown>) => Promise<unknow
   }) as typeof client.duplicate;
   return client;
 }
+
+test("a busy try costs one command", async (t) => {
+  let count = 0;
+  const client = intercepted((send) => {
+    count++;
+    return send();
+  });
+  const { acquire, close } = await connectLock(client);
+  t.after(close);
+  const key = newKey();
+  await block(key);
+  await assert.rejects(acquire(key, { waitMs: 0 }), { name: "LockBusy", message: /by blocker$/ });
+  // Timers fire in order, so a poll would have started before this one ends.
+  await sleep(150);
+  await close();
+  assert.equal(count, 1);
+});
 
 const FAULTS: Record<string, (send: () => Promise<unknown>) => Promise<unknown>> = {
   "throws before it sends"() {

@@ -95,16 +95,19 @@ export async function startProxy(t: TestContext, { admit, rewrite }: Faults = {}
   return { port: (server.address() as AddressInfo).port, set };
 }
 
-/** Checks that the user's own client finds the locks, and that a wait gets its grant. */
+/** Checks that the user's own client finds the locks, that they are listed, and that a wait ends. */
 export async function handsOver(locks: Locks, client: { type(key: string): Promise<unknown> }) {
   const key = `{${newKey()}}`;
   const types = async () => `${await client.type(key)} ${await client.type(`${key}2`)}`;
   try {
     const first = await locks.acquire(key, { waitMs: LONG });
     assert.equal(await types(), "dlock-key none");
-    const waiting = locks.acquire([key, `${key}2`], { waitMs: LONG });
+    const waiting = locks.acquire([key, `${key}2`], { waitMs: LONG, label: "next" });
     // Its reply comes after that to the request above, which is then in the queue.
     assert.equal(await first.renew(LONG), LONG);
+    const { holders, waiters } = await locks.inspect(key);
+    const listed = [holders[0]?.token, holders[0]?.revoked, waiters[0]?.label];
+    assert.deepEqual(listed, [first.token, false, "next"]);
     await first.release();
     const second = await waiting;
     assert.ok(Number.isSafeInteger(second.token) && second.token > first.token);

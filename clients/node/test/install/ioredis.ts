@@ -1,5 +1,6 @@
 import { Redis } from "ioredis";
 import { connectLock } from "redis-dlock/ioredis";
+import { StandIn } from "redis-dlock/testing";
 
 async function main() {
   const client = new Redis(`redis://127.0.0.1:${process.env.DLOCK_TEST_PORT}`);
@@ -13,6 +14,10 @@ async function main() {
   console.log(during, await client.type("installed"));
   await close();
   client.disconnect();
+
+  const offline = await new StandIn().connect();
+  await offline.lock("installed", () => {});
+  await offline.close();
 }
 
 void main();
