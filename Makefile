@@ -8,7 +8,7 @@ CLIENTS = client-java client-python client-node client-go
 for_each_client = set -e; for language in java python node go; do $(MAKE) -C clients/$$language $(1); done
 
 .DEFAULT_GOAL := help
-.PHONY: help setup module command build install dist test-dist demo run check test test-install test-matrix \
+.PHONY: help setup module command build install dist test-dist demo run check test test-install test-matrix test-ranges \
   test-libraries test-programs $(CLIENTS) spring-example test-examples check-build test-build \
   test-release test-refusal memcheck simulate fuzz bench faults lint lint-clients lint-examples lint-rivals
 
@@ -82,11 +82,15 @@ test-release: setup module ## Check the data and the clients of each release (ne
 
 SUPPORTED = redis-7.0.12 redis-7.0 redis-7.2 redis-7.4 redis-8 valkey-9
 REFUSED = redis-6.2 redis-7.0.0 redis-7.0.11
-test-matrix: test-refusal ## Run test and test-release on Redis 7.0.12 to 8 and on Valkey 9
+test-matrix: test-refusal test-ranges ## Run test and test-release on Redis 7.0.12 to 8 and on Valkey 9, and test-ranges
 	@set -e; for name in $(SUPPORTED); do \
 	  server=$$(scripts/server.sh $$name); $$server --version; \
 	  $(MAKE) test REDIS_SERVER=$$server; $(MAKE) test-release REDIS_SERVER=$$server; \
 	done
+
+test-ranges: setup ## Test each client with the oldest and the newest of its Redis libraries
+	@set -e; for language in java python node; do $(MAKE) -C clients/$$language test-matrix; done
+	@$(MAKE) -C clients/go test-install
 
 test-refusal: module ## Check that the module refuses servers below Redis 7.0.12
 	@set -e; for name in $(REFUSED); do \
@@ -135,7 +139,7 @@ lint: lint-clients lint-examples lint-rivals ## Check formatting and run the lin
 	$(CARGO) clippy --locked --test release -- -D warnings
 	$(CARGO) fmt --manifest-path tools/fuzz/Cargo.toml --check
 	shellcheck scripts/*.sh packaging/*.sh packaging/tests/*.sh .ci/run examples/run tests/release/build \
-	  packaging/debian/prerm deploy/docker/dlock-node clients/go/install-test
+	  packaging/debian/prerm deploy/docker/dlock-node clients/go/install-test clients/node/test/matrix
 
 lint-clients: ## Lint and type-check the Java, Python, Node and Go packages
 	@$(call for_each_client,lint)

@@ -1,4 +1,4 @@
-.PHONY: build setup lint test test-install test-newest run-test run-test-install
+.PHONY: build setup lint test test-install run-test run-test-install
 
 build: build/driver build/tests
 

@@ -39,11 +39,11 @@ fn fail_over(client: Client, confirm_replicas: u32, then: impl FnOnce(&mut Drive
     assert_holds(promoted, "k", &next);
     assert!(next.token > hold.token);
     driver.release("b");
-    wakes_by_message(&mut driver, promoted, "k");
+    wakes_by_poll(&mut driver, promoted, "k");
 }
 
-/// A client whose subscription did not follow would find each grant only by asking again.
-fn wakes_by_message(driver: &mut Driver, server: &Server, key: &str) {
+/// A client whose poll did not follow would find each grant only by asking again.
+fn wakes_by_poll(driver: &mut Driver, server: &Server, key: &str) {
     let counter = format!("{{{key}}}total");
     let before = calls(server, "dlock.");
     driver.ask(&format!("c count keys={key} counter={counter} workers=4 rounds=25")).is("counted");
@@ -91,7 +91,7 @@ fn resharding_moves_holders_and_waiters(client: Client) {
     // These lie on three different nodes.
     for key in ["a", "b", "c"] {
         let node = &cluster.nodes[cluster.owner_of(cluster.slot_of(key))];
-        wakes_by_message(&mut driver, node, key);
+        wakes_by_poll(&mut driver, node, key);
     }
     let hold = driver.ask("a acquire keys={k}x,{k}y wait=0 lease=9000").held();
     driver.say("b acquire keys={k}x wait=forever");
