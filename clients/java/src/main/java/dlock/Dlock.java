@@ -44,6 +44,9 @@ public interface Dlock extends AutoCloseable {
   /** Returns a fair semaphore. All its users should give the same number of permits. */
   DistributedSemaphore getSemaphore(String key, int permits);
 
+  /** Asks the server who holds the lock, and who waits for it. */
+  LockStatus inspect(String key);
+
   /**
    * Ends every wait with an {@link IllegalStateException}, and all renewal. The Redis client stays
    * open. A hold that is still open counts as lost. It is not released, because its holder may

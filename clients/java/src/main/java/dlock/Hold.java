@@ -12,7 +12,7 @@ public interface Hold extends AutoCloseable {
   /** Returns the keys, each once. */
   List<String> keys();
 
-  /** Returns the name of this acquisition on the server, {@code HOST:PID:UUID}. */
+  /** Returns the name of this acquisition on the server, {@code HOST:PID:UUID#label}. */
   String owner();
 
   /** Returns the fencing token, which is higher for each later hold. */

@@ -39,6 +39,12 @@ public interface LockRequest {
   /** Sets whether the hold is renewed until it is closed. The default is true. */
   LockRequest renewInBackground(boolean renew);
 
+  /**
+   * Sets a text that tells others what the hold is for, such as a job's id. It has at most 128
+   * bytes of UTF-8, and shows in {@link Dlock#inspect} and in a {@link LockBusyException}.
+   */
+  LockRequest label(String label);
+
   /** Waits for as long as it takes, also while the server is away. */
   Hold acquire() throws InterruptedException;
 

@@ -28,7 +28,7 @@ final class Acquisition {
     this.engine = engine;
     this.terms = terms;
     this.holding = holding;
-    owner = engine.owners.next();
+    owner = engine.owners.next(terms.label());
     waitUntil = Time.now() + wait;
     call = new Call<>(engine.threads, this::ask, this::mayPass);
     call.whenComplete(this::onEnd);
@@ -79,7 +79,7 @@ final class Acquisition {
     if (mayBeOnItsWay() || (sends > 0 && !failure.isAnswer())) {
       abandon();
     }
-    result.completeExceptionally(isForeign(failure) ? Failure.BUSY : failure);
+    result.completeExceptionally(isForeign(failure) ? Failure.FOREIGN : failure);
   }
 
   /** Ends the wait, unless it has its result. */

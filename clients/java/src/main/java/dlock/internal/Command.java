@@ -57,6 +57,10 @@ public final class Command {
     return new Command("DLOCK.DOWNGRADE", null, List.of(key)).add(owner).option("TOKEN", token);
   }
 
+  static Command info(String key) {
+    return new Command("DLOCK.INFO", null, List.of(key));
+  }
+
   static Command poll(String key, String sessionName, long cursor, long millis) {
     return new Command("DLOCK.POLL", null, List.of(key)).add(sessionName).add(cursor).add(millis);
   }

@@ -7,6 +7,7 @@ import dlock.Dlock;
 import dlock.DlockOptions;
 import dlock.Hold;
 import dlock.LockRequest;
+import dlock.LockStatus;
 import dlock.internal.Sessions.Promise;
 import java.time.Duration;
 import java.util.Collection;
@@ -67,6 +68,11 @@ public final class Engine implements Dlock {
   }
 
   @Override
+  public LockStatus inspect(String key) {
+    return Info.read(call(Command.info(key)));
+  }
+
+  @Override
   public void close() {
     if (closed.getAndSet(true)) {
       return;
@@ -110,14 +116,27 @@ public final class Engine implements Dlock {
     }
   }
 
+  /** Returns the reply to a command that needs no session, and is safe to resend. */
+  Object call(Command command) {
+    try {
+      return persist(() -> send(command, timeout / 2));
+    } catch (Failure failure) {
+      throw failure.toException(List.of(command.key()));
+    }
+  }
+
   /** Asks until a holder's command has an outcome. It throws nothing but a {@link Failure}. */
   Promise askAsHolder(Supplier<Command> command) {
-    Supplier<CompletableFuture<Promise>> attempt =
+    return persist(() -> sessions.ask(command.get(), timeout / 2, 0));
+  }
+
+  private <T> T persist(Supplier<CompletableFuture<T>> sending) {
+    Supplier<CompletableFuture<T>> attempt =
         () -> {
           if (isClosed()) {
             throw Failure.CLOSED;
           }
-          return sessions.ask(command.get(), timeout / 2, 0);
+          return sending.get();
         };
     return new Call<>(threads, attempt, Failure::isTemporary).start(timeout).await();
   }

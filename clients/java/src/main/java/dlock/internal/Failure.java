@@ -20,7 +20,7 @@ public final class Failure extends RuntimeException {
   public static final Failure OVERDUE = temporary("no reply in time");
   static final Failure CLOSED = new Failure("", "the Dlock is closed", null, false, false);
   static final Failure GIVEN_UP = new Failure("", "the caller gave up", null, false, false);
-  static final Failure BUSY = reply("TIMEOUT");
+  static final Failure FOREIGN = reply("TIMEOUT the key has another kind of lock");
 
   private static final long serialVersionUID = 1L;
   private static final int MOST_CAUSES = 32;
@@ -130,6 +130,10 @@ public final class Failure extends RuntimeException {
     if (isTemporary) {
       return new UnavailableException("the server is unavailable for " + text, getCause());
     }
+    if (isBusy()) {
+      String sentence = Text.escape(message.substring(code.length()));
+      return new LockBusyException(Text.lock(keys) + " is busy:" + sentence);
+    }
     if (message.startsWith("ERR unknown command") || message.contains("unknown option 'SESSION'")) {
       return new NoModuleException("the server needs the DLOCK module, 0.3.0 or later");
     }
@@ -137,7 +141,6 @@ public final class Failure extends RuntimeException {
       return new DeniedException(text);
     }
     return switch (code) {
-      case "TIMEOUT", "CANCELLED" -> new LockBusyException(Text.lock(keys) + " is busy");
       case "GRACE" -> new LockGraceException(text);
       case "DEADLOCK" -> new DeadlockException(text);
       case "NOTHELD" -> new LockLostException(text);

@@ -7,18 +7,19 @@ import java.nio.file.Path;
 import java.util.UUID;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** Makes owners, {@code HOST:PID:UUID}. */
+/** Makes owners, {@code HOST:PID:UUID#label}. */
 final class Owners {
   private static final String PREFIX =
-      host().strip().replaceAll("[^!-~]|:", "_") + ":" + ProcessHandle.current().pid() + ":";
+      host().strip().replaceAll("[^!-~]|[:#]", "_") + ":" + ProcessHandle.current().pid() + ":";
 
   // An owner must be unique but is no secret, so a count is mixed into one random UUID.
   private final UUID seed = UUID.randomUUID();
   private final AtomicLong count = new AtomicLong();
 
-  String next() {
+  String next(String label) {
     long low = seed.getLeastSignificantBits() ^ count.getAndIncrement();
-    return PREFIX + new UUID(seed.getMostSignificantBits(), low);
+    String owner = PREFIX + new UUID(seed.getMostSignificantBits(), low);
+    return label.isEmpty() ? owner : owner + "#" + label;
   }
 
   private static String host() {

@@ -3,6 +3,7 @@ package dlock.internal;
 import dlock.DeadlockException;
 import dlock.DistributedLock;
 import dlock.Hold;
+import dlock.LockBusyException;
 import dlock.LockGraceException;
 import java.util.Collections;
 import java.util.Comparator;
@@ -26,62 +27,57 @@ final class ReentrantDistributedLock implements DistributedLock {
 
   @Override
   public void lock() {
-    checkGranted(enter(Time.FOREVER, Request::awaitUninterruptibly));
+    enter(Time.FOREVER, Request::awaitUninterruptibly);
   }
 
   @Override
   public void lockInterruptibly() throws InterruptedException {
-    checkGranted(tryLock(Time.FOREVER, TimeUnit.NANOSECONDS));
-  }
-
-  /** Even a wait with no limit ends if somebody cancels it on the server. */
-  private void checkGranted(boolean isGranted) {
-    if (!isGranted) {
-      throw Failure.BUSY.toException(terms.keys());
-    }
+    checkInterrupt();
+    enter(Time.FOREVER, Request::await);
   }
 
   @Override
   public boolean tryLock() {
-    return enter(0, Request::awaitUninterruptibly);
+    return tryEnter(0, Request::awaitUninterruptibly);
   }
 
   @Override
   public boolean tryLock(long time, TimeUnit unit) throws InterruptedException {
+    checkInterrupt();
+    return tryEnter(Math.max(0, Math.min(unit.toNanos(time), Time.FOREVER)), Request::await);
+  }
+
+  private static void checkInterrupt() throws InterruptedException {
     if (Thread.interrupted()) {
       throw new InterruptedException();
     }
-    return enter(Math.max(0, Math.min(unit.toNanos(time), Time.FOREVER)), Request::await);
   }
 
-  private <E extends Exception> boolean enter(long wait, Waiting<E> waiting) throws E {
+  private <E extends Exception> boolean tryEnter(long wait, Waiting<E> waiting) throws E {
+    try {
+      enter(wait, waiting);
+      return true;
+    } catch (LockBusyException | LockGraceException e) {
+      return false;
+    }
+  }
+
+  private <E extends Exception> void enter(long wait, Waiting<E> waiting) throws E {
     Reentries reentries = reentries();
     List<String> missing = reentries.missing(terms.keys());
     if (!terms.shared() && reentries.sharesAny(terms.keys())) {
-      if (wait == 0) {
-        return false;
-      }
-      throw new DeadlockException(
-          Text.lock(terms.keys()) + ": this thread would wait for its own read lock");
+      String text = Text.lock(terms.keys()) + ": this thread would wait for its own read lock";
+      throw wait == 0 ? new LockBusyException(text) : new DeadlockException(text);
     }
     if (missing.size() < terms.keys().size()) {
       reentries.holds(terms.keys()).forEach(hold -> hold.lease.widen(terms));
     }
     if (!missing.isEmpty()) {
-      LeasedHold hold;
-      try {
-        hold = waiting.await(new Request(engine, terms.withKeys(missing), true), wait);
-      } catch (LockGraceException e) {
-        return false;
-      }
-      if (hold == null) {
-        return false;
-      }
+      LeasedHold hold = waiting.await(new Request(engine, terms.withKeys(missing), true), wait);
       hold.lease.isLock = true;
       reentries.add(hold, terms.shared());
     }
     reentries.enter(terms.keys(), terms.shared());
-    return true;
   }
 
   @Override

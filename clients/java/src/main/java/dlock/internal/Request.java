@@ -2,9 +2,11 @@ package dlock.internal;
 
 import dlock.DistributedLock;
 import dlock.Hold;
+import dlock.LockBusyException;
 import dlock.LockLostException;
 import dlock.LockRequest;
 import dlock.internal.Sessions.Promise;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
@@ -13,6 +15,8 @@ import java.util.concurrent.ExecutionException;
 
 /** Terms, and the ways to wait for an acquisition of them: blocking or with a future. */
 final class Request implements LockRequest {
+  private static final int LONGEST_LABEL = 128;
+
   private final Engine engine;
   private final Terms terms;
 
@@ -61,18 +65,32 @@ final class Request implements LockRequest {
   }
 
   @Override
+  public LockRequest label(String label) {
+    int length = label.getBytes(StandardCharsets.UTF_8).length;
+    if (length > LONGEST_LABEL) {
+      throw new IllegalArgumentException(
+          "a label has at most " + LONGEST_LABEL + " bytes, but this has " + length);
+    }
+    return with(terms.withLabel(label));
+  }
+
+  @Override
   public Hold acquire() throws InterruptedException {
-    return orBusy(await(Time.FOREVER));
+    return await(Time.FOREVER);
   }
 
   @Override
   public Hold acquire(Duration wait) throws InterruptedException {
-    return orBusy(await(Time.waitNanos(wait)));
+    return await(Time.waitNanos(wait));
   }
 
   @Override
   public Optional<Hold> tryAcquire() {
-    return Optional.ofNullable(awaitUninterruptibly(0));
+    try {
+      return Optional.of(awaitUninterruptibly(0));
+    } catch (LockBusyException e) {
+      return Optional.empty();
+    }
   }
 
   @Override
@@ -121,7 +139,6 @@ final class Request implements LockRequest {
     return new ReentrantDistributedLock(engine, terms);
   }
 
-  /** Returns null if the lock is busy. */
   LeasedHold await(long wait) throws InterruptedException {
     if (Thread.interrupted()) {
       throw new InterruptedException();
@@ -131,7 +148,7 @@ final class Request implements LockRequest {
     try {
       return acquisition.take(acquisition.result.get(), threadBound ? holds : null);
     } catch (ExecutionException e) {
-      return nullIfBusy(acquisition, Failure.of(e.getCause()));
+      throw explain(acquisition, Failure.of(e.getCause()));
     } catch (InterruptedException e) {
       acquisition.giveUp();
       acquisition.linger();
@@ -139,33 +156,23 @@ final class Request implements LockRequest {
     }
   }
 
-  /** Returns null if the lock is busy. An interrupt stays set, and does not cost the place. */
+  /** An interrupt stays set, and does not cost the place. */
   LeasedHold awaitUninterruptibly(long wait) {
     ThreadHolds holds = engine.custodian.currentThread();
     Acquisition acquisition = new Acquisition(engine, terms, holds.tokens(), wait);
     try {
       return acquisition.take(acquisition.result.join(), threadBound ? holds : null);
     } catch (CompletionException e) {
-      return nullIfBusy(acquisition, Failure.of(e));
+      throw explain(acquisition, Failure.of(e));
     }
   }
 
-  private LeasedHold nullIfBusy(Acquisition acquisition, Failure failure) {
-    if (failure.isBusy()) {
-      return null;
-    }
-    // After a temporary failure, the time limit has passed already.
-    if (!failure.isTemporary()) {
+  private RuntimeException explain(Acquisition acquisition, Failure failure) {
+    // In these two cases, the time limit has passed already.
+    if (!failure.isBusy() && !failure.isTemporary()) {
       acquisition.linger();
     }
-    throw failure.toException(terms.keys());
-  }
-
-  private Hold orBusy(Hold hold) {
-    if (hold == null) {
-      throw Failure.BUSY.toException(terms.keys());
-    }
-    return hold;
+    return failure.toException(terms.keys());
   }
 
   private Request with(Terms changed) {

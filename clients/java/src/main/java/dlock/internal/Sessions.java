@@ -1,6 +1,5 @@
 package dlock.internal;
 
-import java.nio.charset.StandardCharsets;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -75,7 +74,7 @@ final class Sessions {
     }
 
     private void hear(List<?> outcome) {
-      String status = text(outcome.get(1));
+      String status = Text.of(outcome.get(1));
       if (!status.equals("OK")) {
         fail(Failure.reply(status));
         return;
@@ -140,12 +139,8 @@ final class Sessions {
 
   private void onReply(Ticket ticket, List<?> reply) {
     ticket.wasSlow = Time.now() - ticket.sentAt > SLOW;
-    if (reply == null) {
-      ticket.failIfUnanswered(Failure.BUSY);
-      return;
-    }
     Session session = join(ticket, (Long) reply.get(0));
-    if (!text(reply.get(1)).equals("PENDING")) {
+    if (!Text.of(reply.get(1)).equals("PENDING")) {
       ticket.hear(reply);
     } else if (session != null) {
       startPolling(session);
@@ -248,9 +243,5 @@ final class Sessions {
         .filter(session -> session.route != null)
         .map(session -> pollOf(session, 0))
         .toList();
-  }
-
-  private static String text(Object reply) {
-    return reply instanceof byte[] raw ? new String(raw, StandardCharsets.UTF_8) : (String) reply;
   }
 }

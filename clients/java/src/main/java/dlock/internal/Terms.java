@@ -13,7 +13,8 @@ record Terms(
     boolean shared,
     int limit,
     int weight,
-    boolean renews) {
+    boolean renews,
+    String label) {
   private static final long DEFAULT_LEASE = 30_000;
   private static final int MOST_KEYS = 1_000;
 
@@ -23,7 +24,7 @@ record Terms(
       throw new IllegalArgumentException(
           "a request takes 1 to " + MOST_KEYS + " keys, but has " + distinct.size());
     }
-    return new Terms(distinct, 0, 0, 0, false, 0, 0, true);
+    return new Terms(distinct, 0, 0, 0, false, 0, 0, true, "");
   }
 
   /** The default lease gives way to a lower cap. */
@@ -43,34 +44,38 @@ record Terms(
   }
 
   Terms withKeys(List<String> keys) {
-    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews, label);
   }
 
   Terms withLease(long lease) {
-    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews, label);
   }
 
   Terms withMaxHold(long maxHold) {
-    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews, label);
   }
 
   Terms withMinHold(long minHold) {
-    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews, label);
   }
 
   Terms withShared() {
-    return new Terms(keys, lease, maxHold, minHold, true, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, true, limit, weight, renews, label);
   }
 
   Terms withLimit(int limit) {
-    return new Terms(keys, lease, maxHold, minHold, true, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, true, limit, weight, renews, label);
   }
 
   Terms withWeight(int weight) {
-    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews, label);
+  }
+
+  Terms withLabel(String label) {
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews, label);
   }
 
   Terms withRenewal(boolean renews) {
-    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews);
+    return new Terms(keys, lease, maxHold, minHold, shared, limit, weight, renews, label);
   }
 }

@@ -1,5 +1,6 @@
 package dlock.internal;
 
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 
 /** Makes keys and the server's words safe to put in a log or on a terminal. */
@@ -7,6 +8,11 @@ final class Text {
   private static final int LONGEST = 300;
 
   private Text() {}
+
+  /** Reads a string of a reply. Bytes that are not UTF-8 are replaced. */
+  static String of(Object reply) {
+    return reply instanceof byte[] raw ? new String(raw, StandardCharsets.UTF_8) : (String) reply;
+  }
 
   static String lock(List<String> keys) {
     String first = "lock \"" + escape(keys.get(0)).replace("\"", "\\\"") + "\"";

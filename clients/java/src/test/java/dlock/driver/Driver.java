@@ -11,6 +11,7 @@ import dlock.LockBusyException;
 import dlock.LockGraceException;
 import dlock.LockLostException;
 import dlock.LockRequest;
+import dlock.LockStatus;
 import dlock.NoModuleException;
 import dlock.UnavailableException;
 import java.io.BufferedReader;
@@ -110,7 +111,7 @@ public final class Driver {
     String id = words[0];
     String verb = words[1];
     Fields fields = new Fields(words, 2);
-    if (List.of("acquire", "resume", "many", "count").contains(verb)) {
+    if (List.of("acquire", "resume", "many", "count", "inspect").contains(verb)) {
       Job outer = jobs.get(fields.text("inside"));
       jobs.put(id, new Job(outer == null ? Executors.newSingleThreadExecutor() : outer.thread));
     }
@@ -172,8 +173,21 @@ public final class Driver {
         count(fields);
         return "counted";
       }
+      case "inspect" -> {
+        return describe(library.locks().inspect(fields.text("keys")));
+      }
       default -> throw new UnsupportedOperationException(verb);
     }
+  }
+
+  private static String describe(LockStatus status) {
+    StringBuilder line = new StringBuilder("status");
+    for (LockStatus.Holder holder : status.holders()) {
+      line.append(holder.revoked() ? " revoked," : " holder,");
+      line.append(holder.token()).append(',').append(holder.label());
+    }
+    status.waiters().forEach(waiter -> line.append(" waiter,").append(waiter.label()));
+    return line.toString();
   }
 
   private static String keep(String id, Job job, Hold hold) {
@@ -189,6 +203,7 @@ public final class Driver {
     request = fields.has("maxhold") ? request.maxHold(fields.time("maxhold")) : request;
     request = fields.has("shared") ? request.shared() : request;
     request = fields.has("limit") ? request.limit(fields.number("limit")) : request;
+    request = fields.has("label") ? request.label(fields.text("label")) : request;
     return fields.has("weight") ? request.weight(fields.number("weight")) : request;
   }
 
