@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import AsyncExitStack
 
-from protocol import connect, guard, parse, report, say
+from protocol import connect, guard, leader_words, numbers, parse, report, say, status_words
 
 import dlock.asyncio
 
@@ -14,6 +14,7 @@ client = connect(".asyncio")
 inboxes, blocks, holds = {}, {}, {}
 # The tasks of the acquires that have not answered yet.
 waiting = {}
+candidates = {}
 running = set()
 
 
@@ -71,7 +72,31 @@ async def count(_, request):
     return ("counted",)
 
 
+async def inspect(_, request):
+    return status_words(await dlock.asyncio.inspect(client, request["keys"], **numbers(request)))
+
+
+async def leader(_, request):
+    return leader_words(await dlock.asyncio.leader(client, request["keys"], **numbers(request)))
+
+
+async def campaign(name, request):
+    async def lead(hold):
+        say(name, "leading", hold.token, await client.incr(f"{hold.key}:leaders"))
+        try:
+            await asyncio.Future()
+        finally:
+            await client.decr(f"{hold.key}:leaders")
+            say(name, "stopped")
+
+    key, value = request["keys"], request["value"]
+    candidates[name] = dlock.asyncio.Candidate(client, key, value, **numbers(request))
+    await candidates[name].campaign(lead)
+    return ("resigned",)
+
+
 VERBS = {f.__name__: f for f in (acquire, many, release, detach, downgrade, left, count)}
+VERBS |= {f.__name__: f for f in (inspect, leader, campaign)}
 VERBS["resume"] = acquire
 
 
@@ -93,6 +118,10 @@ async def cancel(name):
         waiting[name].cancel()
 
 
+async def resign(name):
+    candidates[name].resign()
+
+
 def start(job):
     task = asyncio.create_task(job)
     running.add(task)
@@ -108,6 +137,8 @@ async def main():
         name, verb, request = parse(line.decode())
         if verb == "cancel":
             start(cancel(name))  # As a task, so that it comes after the start of its acquire.
+        elif verb == "resign":
+            start(resign(name))
         elif verb not in ("acquire", "resume"):
             start(answer(name, verb, request))
         else:

@@ -61,20 +61,37 @@ def parse(line):
     return name, verb, pairs(words)
 
 
-def guard(package, client, request, **more):
-    """The context manager for a request, from `dlock` or `dlock.asyncio`."""
-    keys = request["keys"].split(",")
+def numbers(request):
     options = {NUMBERS[name]: int(value) for name, value in request.items() if name in NUMBERS}
     if "timeout" in SETTINGS:
         options["timeout_ms"] = int(SETTINGS["timeout"])
+    return options
+
+
+def guard(package, client, request, **more):
+    """The context manager for a request, from `dlock` or `dlock.asyncio`."""
+    keys, options = request["keys"].split(","), numbers(request)
     if "token" in request:
         owner, token = request["owner"], int(request["token"])
         return package.resume(client, keys, owner, token, **options, **more)
     if "wait" in request:
         options["wait_ms"] = None if request["wait"] == "forever" else int(request["wait"])
+    options["label"] = request.get("label")
     options["shared"] = "shared" in request
     options["foreign_is_busy"] = SETTINGS.get("foreign") == "busy"
     return package.lock(client, keys, **options, **more)
+
+
+def status_words(status):
+    holders = [
+        f"{'revoked' if each.revoked else 'holder'},{each.token},{each.label}"
+        for each in status.holders
+    ]
+    return "status", *holders, *(f"waiter,{each.label}" for each in status.waiters)
+
+
+def leader_words(leader):
+    return ("leader", leader.token, leader.value) if leader else ("nobody",)
 
 
 def say(*words):

@@ -2,17 +2,19 @@
 
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from threading import Thread
 
-from protocol import connect, guard, parse, report, say
+from protocol import connect, guard, leader_words, numbers, parse, report, say, status_words
 
 import dlock
 
 client = None
 # By ID: the thread that took the hold, its open blocks, and the hold.
 threads, blocks, holds = {}, {}, {}
+# By ID: the future of a candidate, since `resign` can come before its thread has made it.
+candidates = {}
 
 
 def enter(name, request):
@@ -80,7 +82,29 @@ def fork(name, request):
     return ("forked",)
 
 
+def inspect(_, request):
+    return status_words(dlock.inspect(client, request["keys"], **numbers(request)))
+
+
+def leader(_, request):
+    return leader_words(dlock.leader(client, request["keys"], **numbers(request)))
+
+
+def campaign(name, request):
+    def lead(hold, stop):
+        say(name, "leading", hold.token, client.incr(f"{hold.key}:leaders"))
+        stop.wait()
+        client.decr(f"{hold.key}:leaders")
+        say(name, "stopped")
+
+    candidate = dlock.Candidate(client, request["keys"], request["value"], **numbers(request))
+    candidates[name].set_result(candidate)
+    candidate.campaign(lead)
+    return ("resigned",)
+
+
 VERBS = {f.__name__: f for f in (acquire, many, release, detach, downgrade, left, count, fork)}
+VERBS |= {f.__name__: f for f in (inspect, leader, campaign)}
 VERBS["resume"] = acquire
 
 
@@ -101,7 +125,11 @@ def main():
         name, verb, request = parse(line)
         if verb in ("acquire", "resume"):
             threads[name] = threads.get(request.get("inside")) or ThreadPoolExecutor(1)
-        if verb in ("acquire", "resume", "fork"):
+        if verb == "campaign":
+            candidates[name] = Future()
+        if verb == "resign":
+            candidates[name].add_done_callback(lambda made: made.result().resign())
+        elif verb in ("acquire", "resume", "fork"):
             threads[name].submit(answer, name, verb, request)
         else:
             Thread(target=answer, args=(name, verb, request), daemon=True).start()

@@ -1,7 +1,9 @@
 import uuid
+from contextlib import nullcontext
 
 import pytest
 
+from dlock.testing import StandIn
 from support import HERE, AsyncClient, Client
 
 
@@ -15,6 +17,12 @@ def client():
 async def aclient():
     async with AsyncClient(**HERE) as client:
         yield client
+
+
+@pytest.fixture(params=[nullcontext, StandIn], ids=["server", "stand_in"])
+def server_or_stand_in(request):
+    with request.param() as stand_in:
+        yield stand_in
 
 
 @pytest.fixture

@@ -28,6 +28,21 @@ def test_a_hold_has_its_fields_and_renews(client, key, settings):
         hold.renew(1_000)
 
 
+@pytest.mark.parametrize("settings", [{"decode_responses": True}, {"encoding": "latin-1"}])
+def test_a_label_is_utf_8_for_any_client(client, key, settings):
+    own = Client(**HERE, **settings)
+    with lock(own, key, label="é"):
+        assert holder(client, key)[b"owner"].endswith("#é".encode())
+        assert dlock.inspect(own, key).holders[0].label == "é"
+
+
+def test_a_revoked_candidate_is_no_leader(client, key):
+    token = client.execute_command("DLOCK.ACQUIRE", key, "other#leader:a", 60_000)
+    assert dlock.leader(client, key) == dlock.Leader("a", token)
+    client.execute_command("DLOCK.REVOKE", key)
+    assert dlock.leader(client, key) is None
+
+
 def test_a_downgrade_of_several_keys_lets_readers_in_and_still_hears_a_loss(client, key):
     keys, told = [key, key + "2"], SimpleQueue()
     with pytest.raises(dlock.LockLost), lock(client, keys, renew=False, on_lost=told.put) as hold:

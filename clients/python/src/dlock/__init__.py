@@ -2,6 +2,7 @@
 
 from . import asyncio as asyncio
 from ._blocking import Hold, lock, resume
+from ._election import Candidate, Leader, Stop, leader
 from ._errors import (
     LockBusy,
     LockDeadlock,
@@ -12,10 +13,15 @@ from ._errors import (
     LockUnavailable,
     NoModule,
 )
+from ._keys import key_format
 from ._lock_class import Lock
+from ._status import Holder, Status, Waiter, inspect
 
 __all__ = [
+    "Candidate",
     "Hold",
+    "Holder",
+    "Leader",
     "Lock",
     "LockBusy",
     "LockDeadlock",
@@ -25,6 +31,12 @@ __all__ = [
     "LockRefused",
     "LockUnavailable",
     "NoModule",
+    "Status",
+    "Stop",
+    "Waiter",
+    "inspect",
+    "key_format",
+    "leader",
     "lock",
     "resume",
 ]

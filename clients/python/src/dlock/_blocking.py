@@ -66,10 +66,11 @@ class lock(Guard[Hold]):
             for each in (function, inner)
         ):
             raise TypeError("A lock cannot decorate a generator. Use `with` inside it.")
+        guard_for = self._for_calls(function)
 
         @functools.wraps(function)
         def locked(*args: P.args, **kwargs: P.kwargs) -> R:
-            with self._again():
+            with guard_for(*args, **kwargs):
                 result = function(*args, **kwargs)
                 if inspect.iscoroutine(result):
                     result.close()

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from ._errors import Failure, LockBusy, loss, no_answer, refusal, unavailable
+from ._errors import Failure, LockBusy, loss, no_answer, unavailable
 from ._link import Purpose
 from ._runtime import Job, T, sleep
 from ._session import LONGEST_PAUSE, Request, Sessions, failure_of
-from ._terms import YEAR_MS, Key, Terms, Word
+from ._terms import YEAR_MS, Key, Terms, Word, bytes_of
 
 # How long after the end of a wait its outcome may come.
 _LATENESS = 1
@@ -34,6 +34,7 @@ class Claim:
     def __init__(self, sessions: Sessions, client: Any, terms: Terms, owner: str) -> None:
         self.client, self.terms, self.owner = client, terms, owner
         self.timeout = terms.timeout_ms / 1000
+        self._owner = bytes_of(owner)  # A label is UTF-8, whatever the client's encoding is.
         self._sessions = sessions
         self._requests: set[Request] = set()
 
@@ -44,8 +45,8 @@ class Claim:
 
     def _start(self, verb: str, keys: Sequence[Key]) -> tuple[Word, ...]:
         if len(keys) == 1:
-            return "DLOCK." + verb, keys[0], self.owner
-        return "DLOCK.M" + verb, len(keys), *keys, self.owner
+            return "DLOCK." + verb, keys[0], self._owner
+        return "DLOCK.M" + verb, len(keys), *keys, self._owner
 
     def send(self, words: Sequence[Word], purpose: Purpose, deadline: float) -> Job[Any]:
         link, key = self._sessions.link, self.terms.keys[0]
@@ -61,7 +62,7 @@ class Claim:
         def words() -> Sequence[Word]:
             request.sent, start = monotonic(), compose()
             # In this order, a caller that has given up either counts the command or stops it.
-            if request not in self._requests:
+            if request not in self._requests or (purpose == "take" and self.terms.is_withdrawn):
                 raise no_answer()
             return *start, b"SESSION", sessions.name, request.number
 
@@ -70,8 +71,6 @@ class Claim:
             sessions.requests[request.number] = request
             limit = self.timeout / 2
             outcome = await sessions.link.send(self.client, key, words, purpose, deadline, limit)
-            if outcome is None:
-                raise refusal("TIMEOUT another owner has the lock, or waits for it")
             session = sessions.join(request, outcome[0])
             if outcome[1] == b"PENDING" or outcome[1] == "PENDING":
                 latch = sessions.runtime.latch()
@@ -100,6 +99,11 @@ class Claim:
     def forget_all(self) -> None:
         for request in self._requests.copy():
             self.forget(request)
+
+    def interrupt(self) -> None:
+        """Fails an acquire that waits for its outcome. Nothing happens to a hold."""
+        for request in () if self.token else self._requests.copy():
+            request.hear(Failure(LockBusy, "The request was withdrawn."))
 
     async def persist(
         self,
@@ -151,7 +155,8 @@ class Claim:
         def may_pass(failure: Failure) -> bool:
             # The server does not wait for another kind of lock, or for more than a year.
             is_early = failure.code in ("TIMEOUT", "GRACE", "") and monotonic() < wait_ends
-            return failure.is_temporary or (is_early and issubclass(failure.kind, LockBusy))
+            is_busy = is_early and issubclass(failure.kind, LockBusy)
+            return (failure.is_temporary or is_busy) and not terms.is_withdrawn
 
         return await self.persist(attempt, wait + _LATENESS if wait else None, may_pass)
 

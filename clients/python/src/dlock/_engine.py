@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from ._lease import Lease
-from ._link import ClusterLink, DirectLink
+from ._link import ClusterLink, DirectLink, Link
 from ._runtime import Runtime, resolve, run
 from ._session import Sessions
 from ._tasks import Tasks
@@ -21,18 +21,21 @@ from ._threads import Threads
 
 R = TypeVar("R", bound=Runtime)
 
+# The stand-ins of `dlock.testing` that are in use. The last one makes the link for every client.
+stand_ins: list[Callable[["Engine"], Link]] = []
+
 
 class Engine:
     """It does not refer to the user's client, so that it can end with it."""
 
     is_inherited = False
 
-    def __init__(self, runtime: Runtime, is_cluster: bool) -> None:
+    def __init__(self, runtime: Runtime, make_link: Callable[["Engine"], Link]) -> None:
         self.runtime = runtime
-        self.link = ClusterLink(runtime) if is_cluster else DirectLink(runtime)
+        self.link = make_link(self)
         self.sessions = Sessions(runtime, self.link)
         self.leases: set[Lease] = set()
-        host = re.sub(r"[^!-9;-~]", "_", socket.gethostname())
+        host = re.sub(r"[^!-~]|[:#]", "_", socket.gethostname())
         # Not the session's name, which others should not learn from DLOCK.INFO.
         self._owner_prefix = f"{host}:{os.getpid()}:{os.urandom(12).hex()}"
 
@@ -49,9 +52,11 @@ class _Engines(Generic[R]):
 
     def of(self, client: Any) -> Engine:
         # Frameworks make many short-lived clients over one pool.
-        pool = getattr(client, "connection_pool", client)
+        stand_in = next(reversed(stand_ins), None)
+        pool = stand_in or getattr(client, "connection_pool", client)
         if (engine := self._by_pool.get(weakref.ref(pool))) is None:
-            engine = Engine(self.runtime, is_cluster=pool is client)
+            link = ClusterLink if pool is client else DirectLink
+            engine = Engine(self.runtime, stand_in or (lambda new: link(new.runtime)))
             engine = self._by_pool.setdefault(weakref.ref(pool, self._on_pool_gone), engine)
         return engine
 

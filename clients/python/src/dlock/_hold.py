@@ -16,8 +16,8 @@ class BaseHold:
     _on_lost: Callable[[Any], object] | None = None
     _anchor: FrameType | None = None
 
-    def __init__(self, engine: Engine, client: Any, terms: Terms, owner_suffix: str = "") -> None:
-        owner = terms.existing[0] if terms.existing else engine.new_owner() + owner_suffix
+    def __init__(self, engine: Engine, client: Any, terms: Terms) -> None:
+        owner = terms.existing[0] if terms.existing else engine.new_owner() + terms.owner_suffix
         claim = Claim(engine.sessions, client, terms, owner)
         self._lease = Lease(engine, claim, _nesting.current_actor())
 

@@ -81,7 +81,9 @@ class ClusterLink(Link):
         is_known = self._node_of(client, key)
         try:
             target = client.get_node_from_key(key) if is_known else client.get_random_node()
-            return await resolve(client.execute_command(*words(), target_nodes=target))
+            # A reply can name an owner that is not text.
+            reply = client.execute_command(*words(), target_nodes=target, NEVER_DECODE=True)
+            return await resolve(reply)
         except (AttributeError, IndexError, ValueError) as error:
             # A refresh of the slots can close a connection under its reader.
             raise classify(error) from error

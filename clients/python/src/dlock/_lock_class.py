@@ -9,14 +9,14 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._claim import Claim
 from ._engine import Engine, asyncio_engine, blocking_engine
-from ._errors import Failure, LockBusy, LockLost
+from ._errors import LockBusy, LockLost, LockRefused
 from ._hold import BaseHold
 from ._library import check_class, classes, error_class
 from ._nesting import Statement, WatchedExit, current_actor, statement_of
 from ._runtime import Job, logger, run
-from ._terms import LEASE_MS, Terms, keys_of
+from ._status import Holder, ask
+from ._terms import LEASE_MS, Terms, bytes_of, keys_of
 
 Token = str | bytes
 
@@ -33,18 +33,9 @@ class _Slot:
     taken: tuple[str, BaseHold] | None = None
 
 
-def _bytes(token: Token) -> bytes:
-    return bytes(token) if isinstance(token, bytes | memoryview) else str(token).encode()
-
-
 def _mark(token: Token) -> str:
     """Ends the owner. The token cannot be the owner, since callers may use one twice."""
-    return ":" + hashlib.blake2b(_bytes(token), digest_size=12).hexdigest()
-
-
-def _fields(reply: Any) -> dict[bytes, Any]:
-    pairs = reply.items() if isinstance(reply, dict) else zip(reply[::2], reply[1::2], strict=True)
-    return {_bytes(name): value for name, value in pairs}
+    return ":" + hashlib.blake2b(bytes_of(token), digest_size=12).hexdigest()
 
 
 class _Shared:
@@ -98,9 +89,9 @@ class _Shared:
             wait_ms = 0
         lease_ms = max(1, int(self.timeout * 1000)) if self.timeout else LEASE_MS
         terms = Terms(keys_of(self.name), lease_ms, wait_ms, not self.timeout, foreign_is_busy=True)
-        token = os.urandom(16).hex().encode() if token is None else _bytes(token)
-        mark = _mark(token)
-        hold = BaseHold(self._engine_of(self.redis), self.redis, terms, mark)
+        token = os.urandom(16).hex().encode() if token is None else bytes_of(token)
+        mark = terms.owner_suffix = _mark(token)
+        hold = BaseHold(self._engine_of(self.redis), self.redis, terms)
         # With a timeout, programs leave a lock to run out, or to be released by its token.
         # Without thread_local, we cannot know which thread or task is working under it.
         hold._lease.ends_at_exit = self.thread_local and not self.timeout
@@ -127,25 +118,20 @@ class _Shared:
                 raise
             logger.warning("The lock was no longer owned at the end of its block.")
 
-    async def _holders(self) -> list[dict[bytes, Any]] | None:
+    async def _holders(self) -> tuple[Holder, ...] | None:
         """None if the key has another kind of lock."""
-        terms = Terms(keys_of(self.name), LEASE_MS, 0, renew=False)
-        claim = Claim(self._engine_of(self.redis).sessions, self.redis, terms, "")
-        words = "DLOCK.INFO", terms.keys[0], b"COUNT", 1
         try:
-            info = await claim.persist(lambda end: claim.send(words, "take", end))
-        except Failure as failure:
-            if failure.code == "WRONGTYPE":
+            return (await ask(self._engine_of(self.redis), self.redis, self.name, count=1)).holders
+        except LockRefused as error:
+            if str(error).startswith("WRONGTYPE"):
                 return None
-            raise failure.about(claim.name) from failure.__cause__
-        return [_fields(holder) for holder in _fields(info)[b"holders"]] if info else []
+            raise
 
     async def _look_up(self, token: Token) -> tuple[str, int] | None:
         """The owner and fencing token that the server has for this token."""
-        for holder in await self._holders() or []:
-            owner = _bytes(holder[b"owner"]).decode(errors="replace")
-            if owner.endswith(_mark(token)):
-                return owner, holder[b"token"]
+        for holder in await self._holders() or ():
+            if holder.owner.endswith(_mark(token)):
+                return holder.owner, holder.token
         return None
 
     def _taken(self, slot: _Slot, token: Token) -> BaseHold | None:
@@ -163,7 +149,7 @@ class _Shared:
         return hold
 
     async def locked(self) -> bool:
-        return await self._holders() != []
+        return await self._holders() != ()
 
     async def owned(self) -> bool:
         if (token := self.local.token) is None:

@@ -30,19 +30,21 @@ class Hold(BaseHold):
         await self._lease.downgrade()
 
 
-class _Interruption:
-    """Cancels a block when its hold is lost, in the way of `asyncio.timeout`."""
+class Interruption:
+    """Cancels a block once, in the way of `asyncio.timeout`."""
 
     _has_cancelled = False
 
-    def __init__(self) -> None:
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
         task: Any = asyncio.current_task()
         # Python 3.10 does not count cancellations.
         self._task, self._is_counted = task, hasattr(task, "uncancel")
         self._cancels_before = task.cancelling() if self._is_counted else 0
 
-    def __call__(self, _: Hold) -> None:
-        self._has_cancelled = self._task is not None and self._task.cancel("The lock was lost.")
+    def __call__(self, *_: object) -> None:
+        if self._task is not None and not self._has_cancelled:
+            self._has_cancelled = self._task.cancel(self._reason)
 
     def end(self) -> bool:
         """Returns whether this, and nothing else, has cancelled the task."""
@@ -63,7 +65,7 @@ class lock(Guard[Hold]):
 
     async def __aenter__(self) -> Hold:
         self._use_up()
-        self._interruption = _Interruption()
+        self._interruption = Interruption("The lock was lost.")
         hold = self._hold = Hold(asyncio_engine(self._client), self._client, self._terms)
         hold._on_lost = self._on_lost or self._interruption
         hold._anchor = anchor_of(sys._getframe().f_back)
@@ -83,10 +85,11 @@ class lock(Guard[Hold]):
     def __call__(self, function: Callable[P, Awaitable[R]]) -> Callable[P, Job[R]]:
         if not any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function)))):
             raise TypeError("dlock.asyncio.lock decorates only `async def` without `yield`.")
+        guard_for = self._for_calls(function)
 
         @functools.wraps(function)
         async def locked(*args: P.args, **kwargs: P.kwargs) -> R:
-            async with self._again():
+            async with guard_for(*args, **kwargs):
                 return await function(*args, **kwargs)
 
         return locked

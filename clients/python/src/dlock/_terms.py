@@ -10,6 +10,7 @@ LEASE_MS = 30_000
 TIMEOUT_MS = 5_000
 YEAR_MS = 365 * 24 * 3600 * 1000
 _MAX_KEYS = 1_000
+_MAX_LABEL = 128
 
 
 @dataclass(slots=True)
@@ -23,6 +24,21 @@ class Terms:
     options: tuple[Word, ...] = ()
     # The owner and token of a hold to resume.
     existing: tuple[str, int] | None = None
+    owner_suffix: str = ""
+    # Set from outside to end the wait, since nothing else can stop a thread.
+    is_withdrawn: bool = False
+
+
+def bytes_of(word: object) -> bytes:
+    return bytes(word) if isinstance(word, bytes | memoryview) else str(word).encode()
+
+
+def suffix_of(label: str | None) -> str:
+    if label is not None and not isinstance(label, str):
+        raise TypeError(f"label must be a str, not {type(label).__name__}.")
+    if label and (size := len(label.encode())) > _MAX_LABEL:
+        raise ValueError(f"A label has at most {_MAX_LABEL} bytes, not {size}.")
+    return f"#{label}" if label else ""
 
 
 def keys_of(key: Key | Iterable[Key]) -> tuple[Key, ...]:
