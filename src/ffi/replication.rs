@@ -32,6 +32,7 @@ impl Context {
     pub fn ask_for_acks(&self) {
         if !self.writes_are_paused() {
             let (command, format) = (c"REPLCONF".as_ptr(), c"Acc".as_ptr());
+            clear_stack();
             // SAFETY: "cc" takes two C strings. "A" keeps the command out of the AOF.
             unsafe {
                 api!(RedisModule_Replicate)(
@@ -54,9 +55,17 @@ impl Context {
     /// Sends a command to the replicas, and not to the AOF.
     pub fn tell_replicas(&self, command: &CStr, argument: &[u8]) {
         let (start, length) = (argument.as_ptr(), argument.len());
+        clear_stack();
         // SAFETY: "b" takes a pointer and a length, which the server copies.
         unsafe {
             api!(RedisModule_Replicate)(self.0, command.as_ptr(), c"Ab".as_ptr(), start, length)
         };
     }
+}
+
+/// For a command with no key, Valkey 9.1's `Replicate` reads a flag that it has not set. If the
+/// stack happens to say "cross-slot" there, it fails every slot migration from this node.
+#[inline(never)]
+fn clear_stack() {
+    std::hint::black_box(&mut [0_u8; 1_024]);
 }

@@ -5,6 +5,7 @@ use crate::failover::group::*;
 use crate::failover::promises::*;
 use crate::support::{ALL_LEASES_ORDINARY, Checks, Messages, aof, blocked};
 use dlock_harness::{Cluster, Server, wait_until};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 fn two_shards(config: &str, with_replicas: bool) -> Cluster {
     let cluster = cluster(Server::builder().config(config), 2, with_replicas.into());
@@ -370,4 +371,24 @@ fn no_grace_ends_on_proof_while_a_hold_from_a_classic_migration_may_be_missing()
 #[test]
 fn no_grace_ends_on_proof_while_a_hold_from_an_atomic_migration_may_be_missing() {
     no_proof_while_an_imported_hold_may_be_missing(migrate_newest_way);
+}
+
+#[test]
+fn heartbeats_and_long_leases_do_not_break_a_migration() {
+    let cluster = cluster(Server::builder(), 2, 1);
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for (node, key) in cluster.nodes.iter().zip(["c", "a"]) {
+            let (mut conn, is_done) = (node.conn(), &is_done);
+            scope.spawn(move || {
+                for _ in (0..20_000).take_while(|_| !is_done.load(Relaxed)) {
+                    conn.call(&format!("DLOCK.ACQUIRE {key} a {DAY_MS}"));
+                    conn.call(&format!("DLOCK.RELEASE {key} a"));
+                }
+            });
+        }
+        [1, 0, 1, 0].into_iter().for_each(|to| migrate_newest_way(&cluster, SLOT, to));
+        is_done.store(true, Relaxed);
+    });
+    assert!(cluster.nodes[..2].iter().all(|node| node.conn().stat("grants") > 0));
 }

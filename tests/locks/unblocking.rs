@@ -1,6 +1,6 @@
 //! `CLIENT UNBLOCK` on a connection that waits for a lock.
 
-use crate::support::{Checks, block, start};
+use crate::support::{Checks, block, start, start_for_bulk};
 use dlock_harness::{Conn, Flavor, Server};
 
 fn waiter(server: &Server, owner: &str) -> (Conn, i64) {
@@ -34,7 +34,8 @@ fn it_ends_a_wait_on_servers_where_that_cannot_lose_a_grant() {
 
 #[test]
 fn it_does_not_take_away_a_grant_that_is_on_its_way() {
-    let (server, mut conn) = start();
+    // A long lease would still be waiting for the disk.
+    let (server, mut conn) = start_for_bulk();
     conn.token("DLOCK.ACQUIRE k a 600000");
     let (mut waiter, id) = waiter(&server, "b");
     conn.pipeline(["DLOCK.RELEASE k a".into(), format!("CLIENT UNBLOCK {id}")]);

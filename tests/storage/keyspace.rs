@@ -51,7 +51,7 @@ fn reads_and_refusals_leave_a_cache_valid() {
 
 #[test]
 fn memory_usage_follows_owners_and_holders() {
-    let (_server, mut conn) = start();
+    let (_server, mut conn) = start_for_bulk();
     let owner = "o".repeat(1_000);
     conn.pipeline((0..100).map(|n| format!("DLOCK.ACQUIRE many {owner}{n} 600000 SHARED")));
     conn.expect(&format!(

@@ -231,6 +231,7 @@ fn a_diskless_load_swaps_in_the_primarys_locks_and_drops_the_old_ones() {
 fn renamed_locks_leave_nothing_behind_on_a_replica() {
     const MANY: i64 = 20_000;
     let (primary, replica, mut conn) = pair("repl-backlog-size 16kb");
+    conn.ok(&format!("CONFIG SET {}", crate::support::ALL_LEASES_ORDINARY));
     let mut reader = replica.conn();
     let before = reader.info_int("memory", "used_memory");
     for line in ["DLOCK.ACQUIRE old:# o 600000", "RENAME old:# new:#", "DLOCK.RELEASE new:# o"] {

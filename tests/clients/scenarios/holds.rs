@@ -130,8 +130,7 @@ fn a_hold_is_handed_to_another_process(client: Client) {
 
     worker.ask("d acquire keys=k wait=0 lease=3000").held();
     worker.ask("d detach").is("detached");
-    await_free(&server, "k");
-    assert_eq!(stat(&server, "expiries"), 1);
+    wait_until("its lease to run out", || stat(&server, "expiries") == 1);
 }
 
 fn another_kind_of_lock_is_an_error_or_busy(client: Client) {
