@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.List;
+import java.util.Optional;
 
 /**
  * The locks of one Redis server, Sentinel service or cluster. Make one for the application, with
@@ -46,6 +47,14 @@ public interface Dlock extends AutoCloseable {
 
   /** Asks the server who holds the lock, and who waits for it. */
   LockStatus inspect(String key);
+
+  /** Asks who leads {@linkplain LockRequest#campaign the election} on this key, if anybody does. */
+  default Optional<Leader> leader(String key) {
+    return inspect(key).holders().stream()
+        .filter(holder -> holder.label().startsWith(Campaign.LABEL) && !holder.revoked())
+        .map(it -> new Leader(it.label().substring(Campaign.LABEL.length()), it.token()))
+        .findFirst();
+  }
 
   /**
    * Ends every wait with an {@link IllegalStateException}, and all renewal. The Redis client stays

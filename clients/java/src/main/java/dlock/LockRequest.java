@@ -1,6 +1,7 @@
 package dlock;
 
 import java.time.Duration;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 
@@ -80,4 +81,14 @@ public interface LockRequest {
 
   /** Returns a re-entrant lock that takes holds on these terms. */
   DistributedLock asLock();
+
+  /**
+   * Starts a candidate, which runs the task whenever it has the lock. It returns at once.
+   *
+   * @param value what {@link Dlock#leader} shows to others, in at most 121 bytes of UTF-8
+   */
+  default Campaign campaign(String value, Campaign.Task task) {
+    LockRequest candidate = label(Campaign.LABEL + Objects.requireNonNull(value, "value"));
+    return Campaign.start(candidate, Objects.requireNonNull(task, "task"));
+  }
 }

@@ -59,7 +59,13 @@ abstract class ClientTest {
   }
 
   Dlock connect() {
-    return library.equals("jedis") ? JedisLocks.create(jedis) : LettuceLocks.create(lettuce);
+    return connect(DlockOptions.defaults());
+  }
+
+  Dlock connect(DlockOptions options) {
+    return library.equals("jedis")
+        ? JedisLocks.create(jedis, options)
+        : LettuceLocks.create(lettuce, options);
   }
 
   @AfterEach

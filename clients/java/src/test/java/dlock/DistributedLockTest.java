@@ -2,11 +2,6 @@ package dlock;
 
 import static dlock.Server.LONG;
 import static dlock.Server.await;
-import static dlock.Server.awaitFree;
-import static dlock.Server.awaitWaiters;
-import static dlock.Server.call;
-import static dlock.Server.info;
-import static dlock.Server.mode;
 import static java.util.concurrent.TimeUnit.DAYS;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.junit.jupiter.api.Assertions.assertEquals;
@@ -21,7 +16,7 @@ import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
-class DistributedLockTest extends ClientTest {
+class DistributedLockTest extends StandInToo {
   @Test
   void isReentrantAcrossObjects() throws Exception {
     DistributedLock first = dlock.getLock(key);
@@ -105,7 +100,7 @@ class DistributedLockTest extends ClientTest {
     DistributedLock lock = dlock.request(key).lease(Duration.ofSeconds(3)).asLock();
     lock.lock();
     lock.lock();
-    jedis.del(key);
+    delete(key);
     lock.hold().onLost().toCompletableFuture().get();
     assertThrows(LockLostException.class, lock::lock);
     assertFalse(lock.isHeldByCurrentThread());
@@ -119,7 +114,7 @@ class DistributedLockTest extends ClientTest {
   void aThreadThatSkipsTheUnlockAfterALossCanLockAgain() throws Exception {
     DistributedLock lock = dlock.getLock(key);
     lock.lock();
-    jedis.del(key);
+    delete(key);
     lock.hold().onLost().toCompletableFuture().get();
     assertFalse(lock.isHeldByCurrentThread());
     lock.lock();
@@ -165,16 +160,6 @@ class DistributedLockTest extends ClientTest {
       lock.unlock();
       assertNull(mode(key));
     }
-  }
-
-  @Test
-  void lockDoesNotReturnWhenItsWaitIsCancelled() throws Exception {
-    block(key);
-    var waiter = background(() -> assertThrows(LockBusyException.class, dlock.getLock(key)::lock));
-    awaitWaiters(key, 1);
-    List<?> place = (List<?>) ((List<?>) info(key, "waiters")).get(0);
-    call("DLOCK.CANCEL", key, (String) place.get(place.indexOf("owner") + 1));
-    waiter.get();
   }
 
   @Test

@@ -2,7 +2,6 @@ package dlock;
 
 import static dlock.Server.LONG;
 import static dlock.Server.await;
-import static dlock.Server.mode;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -14,13 +13,13 @@ import java.util.List;
 import java.util.concurrent.ExecutionException;
 import org.junit.jupiter.api.Test;
 
-class HoldTest extends ClientTest {
+class HoldTest extends StandInToo {
   private static final Duration BRIEF = Duration.ofMillis(100);
 
   @Test
   void onlyTheFirstCloseCounts() throws Exception {
     Hold hold = dlock.request(key).acquire();
-    jedis.del(key);
+    delete(key);
     assertThrows(LockLostException.class, hold::close);
     hold.close();
     assertEquals(Duration.ZERO, hold.timeLeft());

@@ -57,8 +57,14 @@ public final class Command {
     return new Command("DLOCK.DOWNGRADE", null, List.of(key)).add(owner).option("TOKEN", token);
   }
 
-  static Command info(String key) {
-    return new Command("DLOCK.INFO", null, List.of(key));
+  /** With a count of 0, the server's default applies. */
+  static Command info(String key, long count) {
+    return new Command("DLOCK.INFO", null, List.of(key)).option("COUNT", count);
+  }
+
+  /** With no token, a resend could revoke the next holder. */
+  static Command revoke(String key, long token) {
+    return new Command("DLOCK.REVOKE", null, List.of(key)).option("TOKEN", token);
   }
 
   static Command poll(String key, String sessionName, long cursor, long millis) {

@@ -13,6 +13,7 @@ import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
@@ -21,6 +22,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Function;
 import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
 
 /** What the waits and holds of one client share, and its life cycle. */
 public final class Engine implements Dlock {
@@ -42,11 +44,21 @@ public final class Engine implements Dlock {
   /** The commands that end holds and waits, with their limits. They go on after the close. */
   private final Map<Call<Object>, Long> errands = new ConcurrentHashMap<>();
 
+  private final UnaryOperator<String> actualKey;
   private final AtomicBoolean closed = new AtomicBoolean();
   private volatile boolean isDrained;
 
   /** The transport does not connect until it is used. */
   public Engine(DlockOptions options, Function<Threads, Transport> newTransport) {
+    this(options, newTransport, UnaryOperator.identity());
+  }
+
+  /** {@code actualKey} gives the server's key for a user's, on the thread that names it. */
+  public Engine(
+      DlockOptions options,
+      Function<Threads, Transport> newTransport,
+      UnaryOperator<String> actualKey) {
+    this.actualKey = actualKey;
     timeout = options.timeout().toNanos();
     otherLocksAreBusy = options.otherLocksAreBusy();
     transport = newTransport.apply(threads);
@@ -54,7 +66,7 @@ public final class Engine implements Dlock {
 
   @Override
   public LockRequest request(Collection<String> keys) {
-    return new Request(this, Terms.of(keys), true);
+    return new Request(this, Terms.of(keys, actualKey), true);
   }
 
   @Override
@@ -64,12 +76,18 @@ public final class Engine implements Dlock {
 
   @Override
   public DistributedSemaphore getSemaphore(String key, int permits) {
-    return new Semaphore(new Request(this, Terms.of(List.of(key)), false).limit(permits));
+    Terms terms = Terms.of(List.of(key), actualKey);
+    return new Semaphore(new Request(this, terms, false).limit(permits));
   }
 
   @Override
   public LockStatus inspect(String key) {
-    return Info.read(call(Command.info(key)));
+    String actual = actualKey.apply(Objects.requireNonNull(key, "key"));
+    try {
+      return Info.status(this, actual);
+    } catch (Failure failure) {
+      throw failure.toException(List.of(actual));
+    }
   }
 
   @Override
@@ -116,13 +134,9 @@ public final class Engine implements Dlock {
     }
   }
 
-  /** Returns the reply to a command that needs no session, and is safe to resend. */
+  /** Resends a command outside a session until it has a reply. It throws a {@link Failure}. */
   Object call(Command command) {
-    try {
-      return persist(() -> send(command, timeout / 2));
-    } catch (Failure failure) {
-      throw failure.toException(List.of(command.key()));
-    }
+    return persist(() -> send(command, timeout / 2));
   }
 
   /** Asks until a holder's command has an outcome. It throws nothing but a {@link Failure}. */

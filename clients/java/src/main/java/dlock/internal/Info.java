@@ -24,9 +24,23 @@ final class Info {
     }
   }
 
-  static LockStatus read(Object reply) {
-    Info lock = new Info(reply);
+  static LockStatus status(Engine engine, String key) {
+    Info lock = new Info(engine.call(Command.info(key, 0)));
     return new LockStatus(lock.list("holders", Info::holder), lock.list("waiters", Info::waiter));
+  }
+
+  /** Asks for all the holders, if the lock is held in that mode. */
+  static List<LockStatus.Holder> holders(Engine engine, String key, boolean shared) {
+    for (long count = 1; ; ) {
+      Info lock = new Info(engine.call(Command.info(key, count)));
+      if (!(shared ? "shared" : "exclusive").equals(Text.of(lock.fields.get("mode")))) {
+        return List.of();
+      }
+      if (lock.number("holder_count") <= count) {
+        return lock.list("holders", Info::holder);
+      }
+      count = 2 * lock.number("holder_count");
+    }
   }
 
   private LockStatus.Holder holder() {

@@ -5,6 +5,7 @@ import dlock.internal.Sessions.Promise;
 import dlock.internal.Sessions.Ticket;
 import java.lang.ref.WeakReference;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.function.Supplier;
@@ -25,6 +26,7 @@ final class Lease {
   }
 
   final List<String> keys;
+  final Map<String, String> names;
   final String owner;
   final long token;
 
@@ -69,6 +71,7 @@ final class Lease {
     this.mayBeOnItsWay = mayBeOnItsWay;
     this.holder = holder;
     keys = terms.keys();
+    names = terms.names();
     millis = terms.lease();
     renews = terms.renews();
   }

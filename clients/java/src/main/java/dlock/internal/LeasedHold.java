@@ -17,7 +17,7 @@ final class LeasedHold implements Hold {
 
   @Override
   public List<String> keys() {
-    return lease.keys;
+    return lease.keys.stream().map(lease.names::get).toList();
   }
 
   @Override
@@ -65,6 +65,6 @@ final class LeasedHold implements Hold {
 
   @Override
   public String toString() {
-    return "hold on " + Text.lock(keys()) + " with token " + token();
+    return "hold on " + Text.lock(lease.keys) + " with token " + token();
   }
 }

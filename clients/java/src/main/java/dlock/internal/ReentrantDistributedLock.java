@@ -5,6 +5,8 @@ import dlock.DistributedLock;
 import dlock.Hold;
 import dlock.LockBusyException;
 import dlock.LockGraceException;
+import dlock.LockStatus.Holder;
+import java.time.Duration;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
@@ -13,6 +15,9 @@ import java.util.concurrent.locks.Condition;
 
 /** The JDK's {@code Lock} over holds. Its state is the thread's, so it has none of its own. */
 final class ReentrantDistributedLock implements DistributedLock {
+  /** What Redis's {@code PTTL}, and so Redisson, gives for a key that does not exist. */
+  private static final long NOT_LOCKED = -2;
+
   private interface Waiting<E extends Exception> {
     LeasedHold await(Request request, long wait) throws E;
   }
@@ -28,6 +33,24 @@ final class ReentrantDistributedLock implements DistributedLock {
   @Override
   public void lock() {
     enter(Time.FOREVER, Request::awaitUninterruptibly);
+  }
+
+  @Override
+  public void lock(long lease, TimeUnit unit) {
+    withFixedLease(lease, unit).lock();
+  }
+
+  @Override
+  public boolean tryLock(long wait, long lease, TimeUnit unit) throws InterruptedException {
+    return withFixedLease(lease, unit).tryLock(wait, unit);
+  }
+
+  private DistributedLock withFixedLease(long lease, TimeUnit unit) {
+    if (lease <= 0) {
+      return this;
+    }
+    Duration time = Duration.ofNanos(unit.toNanos(lease));
+    return new Request(engine, terms, true).lease(time).renewInBackground(false).asLock();
   }
 
   @Override
@@ -106,6 +129,50 @@ final class ReentrantDistributedLock implements DistributedLock {
   public int getHoldCount() {
     Reentries reentries = reentries();
     return reentries.admitLoss(terms.keys()) ? 0 : reentries.count(terms.keys(), terms.shared());
+  }
+
+  @Override
+  public boolean isLocked() {
+    try {
+      return terms.keys().stream().anyMatch(key -> !holders(key).isEmpty());
+    } catch (Failure failure) {
+      if (engine.otherLocksAreBusy && failure.is("WRONGTYPE")) {
+        return true;
+      }
+      throw failure.toException(terms.keys());
+    }
+  }
+
+  @Override
+  public long remainTimeToLive() {
+    try {
+      return terms.keys().stream()
+          .flatMap(key -> holders(key).stream())
+          .mapToLong(holder -> holder.timeLeft().toMillis())
+          .max()
+          .orElse(NOT_LOCKED);
+    } catch (Failure failure) {
+      throw failure.toException(terms.keys());
+    }
+  }
+
+  @Override
+  public boolean forceUnlock() {
+    try {
+      // All are listed first, because a holder that is told may pass its other keys on at once.
+      List<Command> revocations =
+          terms.keys().stream()
+              .flatMap(key -> holders(key).stream().map(it -> Command.revoke(key, it.token())))
+              .toList();
+      revocations.forEach(engine::call);
+      return !revocations.isEmpty();
+    } catch (Failure failure) {
+      throw failure.toException(terms.keys());
+    }
+  }
+
+  private List<Holder> holders(String key) {
+    return Info.holders(engine, key, terms.shared());
   }
 
   @Override

@@ -81,7 +81,7 @@ final class Reentries {
   }
 
   private void forget(Grant grant) {
-    for (String key : grant.hold.keys()) {
+    for (String key : grant.hold.lease.keys) {
       entries.computeIfPresent(key, (same, entry) -> entry.grant == grant ? null : entry);
     }
   }
@@ -98,7 +98,7 @@ final class Reentries {
 
   void add(LeasedHold hold, boolean shared) {
     Grant grant = new Grant(hold, shared);
-    for (String key : hold.keys()) {
+    for (String key : hold.lease.keys) {
       entries.put(key, new Entry(grant, new Counts()));
     }
   }

@@ -29,7 +29,7 @@ public final class Threads {
           new SynchronousQueue<>(),
           task -> newThread(task, "dlock-worker"));
 
-  Threads() {
+  public Threads() {
     timer.setRemoveOnCancelPolicy(true);
     timer.setKeepAliveTime(IDLE, NANOSECONDS);
     timer.allowCoreThreadTimeOut(true);

@@ -28,7 +28,8 @@ public final class JedisLocks {
         threads ->
             pool == null
                 ? new RoutedTransport(threads, client)
-                : new PooledTransport(threads, pool, options.timeout()));
+                : new PooledTransport(threads, pool, options.timeout()),
+        key -> JedisKeys.actualKey(client, key));
   }
 
   /** The class with this public method is JedisPooled up to Jedis 7, and RedisClient from 7.2. */

@@ -9,7 +9,6 @@ import io.lettuce.core.RedisCommandTimeoutException;
 import io.lettuce.core.api.StatefulConnection;
 import io.lettuce.core.protocol.AsyncCommand;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
 
 /** Sends all commands on one connection, and all polls on another. */
@@ -20,14 +19,15 @@ final class LettuceTransport implements Transport {
   /** Makes a cluster's client look for its nodes again. It is null outside a cluster. */
   private final Runnable refresh;
 
-  private final AtomicLong refreshAt = new AtomicLong();
+  private final BackOff refreshes = new BackOff(Time.SECOND);
   private volatile long heardAt;
 
   LettuceTransport(
       Threads threads, Supplier<StatefulConnection<String, String>> connect, Runnable refresh) {
     this.refresh = refresh;
-    commands = new Line(threads, connect, refresh != null);
-    polls = new Line(threads, connect, refresh != null);
+    BackOff connects = new BackOff(0);
+    commands = new Line(threads, connect, refresh != null, connects);
+    polls = new Line(threads, connect, refresh != null, connects);
   }
 
   @Override
@@ -46,7 +46,7 @@ final class LettuceTransport implements Transport {
       throw new IllegalStateException("the Lettuce client has been shut down");
     }
     CompletableFuture<Object> reply = new CompletableFuture<>();
-    line.connection()
+    line.connection(isRenewal(command))
         .thenAccept(connection -> write(line, connection, command, reply))
         .exceptionally(
             error -> {
@@ -81,6 +81,7 @@ final class LettuceTransport implements Transport {
             // Or else a cluster's connection would send it when its node is back.
             sent.completeExceptionally(failure);
             recover(line, connection, failure, sentAt);
+            refreshIfDue(command);
           }
         });
     connection.dispatch(sent);
@@ -97,11 +98,17 @@ final class LettuceTransport implements Transport {
     if (isSilent || !connection.isOpen() || (isFormerPrimary && !isCluster)) {
       line.replace(connection);
     }
-    // By default Lettuce looks too seldom for a lease, or never.
-    long due = refreshAt.get();
-    if (isCluster && Time.now() >= due && refreshAt.compareAndSet(due, Time.now() + Time.SECOND)) {
+  }
+
+  /** By default Lettuce looks for a cluster's nodes too seldom for a lease, or never. */
+  private void refreshIfDue(Command failed) {
+    if (refresh != null && refreshes.allows(Time.now(), isRenewal(failed))) {
       refresh.run();
     }
+  }
+
+  private static boolean isRenewal(Command command) {
+    return command.name().endsWith("RENEW");
   }
 
   @Override

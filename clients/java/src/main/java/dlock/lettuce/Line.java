@@ -20,6 +20,7 @@ final class Line {
   private final Threads threads;
   private final Supplier<StatefulConnection<String, String>> connect;
   private final boolean isCluster;
+  private final BackOff backOff;
 
   /** The connection to use, or the next one. It is null until there is a demand for one. */
   private CompletableFuture<StatefulConnection<String, String>> current;
@@ -36,7 +37,12 @@ final class Line {
   /** Whether Lettuce has closed the connection, which it does when its client is shut down. */
   volatile boolean isShutDown;
 
-  Line(Threads threads, Supplier<StatefulConnection<String, String>> connect, boolean isCluster) {
+  Line(
+      Threads threads,
+      Supplier<StatefulConnection<String, String>> connect,
+      boolean isCluster,
+      BackOff backOff) {
+    this.backOff = backOff;
     this.threads = threads;
     this.connect = connect;
     this.isCluster = isCluster;
@@ -46,9 +52,9 @@ final class Line {
    * Lettuce connects to a client's own URI only by blocking. A silent server holds that for a
    * minute, and an interrupt would leak the socket. So another attempt starts beside a slow one.
    */
-  synchronized CompletableFuture<StatefulConnection<String, String>> connection() {
+  synchronized CompletableFuture<StatefulConnection<String, String>> connection(boolean isRenewal) {
     boolean hasFailed = current != null && current.isCompletedExceptionally();
-    boolean isNew = current == null || hasFailed;
+    boolean isNew = current == null || (hasFailed && backOff.allows(Time.now(), isRenewal));
     var next = isNew ? new CompletableFuture<StatefulConnection<String, String>>() : current;
     boolean isSlow = !next.isDone() && Time.now() - attemptedAt > 2 * attempts * Time.SECOND;
     if ((isNew || isSlow) && attempts < MOST_ATTEMPTS) {
@@ -64,6 +70,7 @@ final class Line {
     LockSupport.parkNanos(pause);
     try {
       StatefulConnection<String, String> connection = connect.get();
+      backOff.reset();
       timeout = connection.getTimeout().isZero() ? timeout : connection.getTimeout().toNanos();
       connection.addListener(
           new RedisConnectionStateListener() {
@@ -78,6 +85,10 @@ final class Line {
         close(connection);
       }
     } catch (Throwable e) {
+      if (!LettuceCommands.failure(e).isTemporary()) {
+        // Such as a wrong password. The next call must not be told so with no attempt.
+        backOff.reset();
+      }
       next.completeExceptionally(e);
     } finally {
       synchronized (this) {

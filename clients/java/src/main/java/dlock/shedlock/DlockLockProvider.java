@@ -4,6 +4,7 @@ import dlock.Dlock;
 import dlock.DlockException;
 import dlock.LockGraceException;
 import dlock.LockRequest;
+import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.Objects;
 import java.util.Optional;
@@ -17,6 +18,8 @@ import net.javacrumbs.shedlock.support.LockException;
  * extends it, and {@code lockAtLeastFor} is the minimum hold. An extension never shortens either.
  */
 public final class DlockLockProvider implements ExtensibleLockProvider {
+  private static final System.Logger LOG = System.getLogger(DlockLockProvider.class.getName());
+
   /** A shorter lease could be over before its grant arrives. */
   private static final Duration SHORTEST_LEASE = Duration.ofMillis(50);
 
@@ -35,7 +38,8 @@ public final class DlockLockProvider implements ExtensibleLockProvider {
   }
 
   /**
-   * Tries once. The result is empty if the lock is busy or the server is in a grace.
+   * Tries once. The result is empty if the lock is busy or the server is in a grace. A grace is
+   * logged as a warning.
    *
    * @throws LockException for any other failure, which is its cause
    */
@@ -48,7 +52,9 @@ public final class DlockLockProvider implements ExtensibleLockProvider {
     try {
       return request.tryAcquire().map(hold -> new JobLock(job, hold, configuration));
     } catch (LockGraceException e) {
-      // The job may still be running under a hold that the server has lost.
+      // The job may still be running under a hold that the server has lost. But more likely
+      // no host runs it this time, whereas ShedLock says that another does.
+      LOG.log(Level.WARNING, "A run of a job is skipped, because of {0}", e.getMessage());
       return Optional.empty();
     } catch (DlockException e) {
       throw new LockException("Cannot lock the job " + configuration.getName(), e);

@@ -2,6 +2,7 @@ package dlock.driver;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import dlock.Campaign;
 import dlock.DeadlockException;
 import dlock.DeniedException;
 import dlock.DlockException;
@@ -23,6 +24,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -82,6 +84,7 @@ public final class Driver {
 
   private final Library library;
   private final Map<String, Job> jobs = new HashMap<>();
+  private final Map<String, Campaign> campaigns = new HashMap<>();
 
   private Driver(Library library) {
     this.library = library;
@@ -111,7 +114,37 @@ public final class Driver {
     String id = words[0];
     String verb = words[1];
     Fields fields = new Fields(words, 2);
-    if (List.of("acquire", "resume", "many", "count", "inspect").contains(verb)) {
+    switch (verb) {
+      case "campaign" -> campaign(id, fields);
+      case "resign" -> campaigns.get(id).resign();
+      default -> dispatchToJob(id, verb, fields);
+    }
+  }
+
+  private void campaign(String id, Fields fields) {
+    String counter = fields.text("keys") + ":leaders";
+    Campaign.Task task =
+        hold -> {
+          OUT.println(id + " leading " + hold.token() + " " + library.add(counter, 1));
+          try {
+            new CountDownLatch(1).await();
+          } finally {
+            library.add(counter, -1);
+            OUT.println(id + " stopped");
+          }
+        };
+    try {
+      Campaign campaign = request(fields.list("keys"), fields).campaign(fields.text("value"), task);
+      campaigns.put(id, campaign);
+      var end = campaign.onEnd().thenApply(none -> "resigned").toCompletableFuture();
+      end.whenComplete((text, error) -> answer(id, end::get));
+    } catch (IllegalArgumentException e) {
+      OUT.println(id + " error invalid " + e);
+    }
+  }
+
+  private void dispatchToJob(String id, String verb, Fields fields) {
+    if (List.of("acquire", "resume", "many", "count", "inspect", "leader").contains(verb)) {
       Job outer = jobs.get(fields.text("inside"));
       jobs.put(id, new Job(outer == null ? Executors.newSingleThreadExecutor() : outer.thread));
     }
@@ -175,6 +208,10 @@ public final class Driver {
       }
       case "inspect" -> {
         return describe(library.locks().inspect(fields.text("keys")));
+      }
+      case "leader" -> {
+        var leader = library.locks().leader(fields.text("keys"));
+        return leader.map(it -> "leader " + it.token() + " " + it.value()).orElse("nobody");
       }
       default -> throw new UnsupportedOperationException(verb);
     }

@@ -125,4 +125,9 @@ final class JedisLibrary implements Library {
   public void set(String key, String value) {
     client.set(key, value);
   }
+
+  @Override
+  public long add(String key, long amount) {
+    return client.incrBy(key, amount);
+  }
 }

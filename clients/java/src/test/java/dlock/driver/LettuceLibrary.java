@@ -96,6 +96,11 @@ final class LettuceLibrary implements Library {
     commands().set(key, value);
   }
 
+  @Override
+  public long add(String key, long amount) {
+    return commands().incrby(key, amount);
+  }
+
   private synchronized RedisStringCommands<String, String> commands() {
     if (commands == null) {
       commands = connect.get();

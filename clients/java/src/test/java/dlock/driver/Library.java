@@ -12,4 +12,6 @@ interface Library {
   String get(String key);
 
   void set(String key, String value);
+
+  long add(String key, long amount);
 }

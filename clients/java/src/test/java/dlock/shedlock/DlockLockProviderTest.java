@@ -15,11 +15,17 @@ import dlock.DlockOptions;
 import dlock.Hold;
 import dlock.Server;
 import dlock.jedis.JedisLocks;
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.UUID;
+import java.util.logging.Level;
+import java.util.logging.LogRecord;
+import java.util.logging.Logger;
 import net.javacrumbs.shedlock.core.LockConfiguration;
 import net.javacrumbs.shedlock.core.SimpleLock;
 import net.javacrumbs.shedlock.support.LockException;
@@ -103,6 +109,33 @@ class DlockLockProviderTest {
     assertTrue(redis.exists(key));
     running.unlock();
     assertFalse(redis.exists(key));
+  }
+
+  @Test
+  void aRunThatIsSkippedInAGraceIsLoggedButABusyOneIsNot() throws Exception {
+    List<LogRecord> records = new ArrayList<>();
+    Logger logger = Logger.getLogger(DlockLockProvider.class.getName());
+    logger.setFilter(record -> !records.add(record));
+    SimpleLock running = lock(dlock, ofMinutes(1), ZERO).orElseThrow();
+    assertTrue(lock(dlock, ofMinutes(1), ZERO).isEmpty());
+    running.unlock();
+    assertEquals(List.of(), records);
+
+    String setting = "dlock.failover-grace-ms";
+    String usual = (String) ((List<?>) Server.call("CONFIG", "GET", setting)).get(1);
+    try (ServerSocket silent = new ServerSocket(0, 2, InetAddress.getByName(Server.HOST))) {
+      Server.call("CONFIG", "SET", setting, "45000");
+      Server.call("REPLICAOF", Server.HOST, Integer.toString(silent.getLocalPort()));
+      Server.call("REPLICAOF", "NO", "ONE");
+      assertTrue(lock(dlock, ofMinutes(1), ZERO).isEmpty());
+    } finally {
+      Server.call("DLOCK.GRACE", "END");
+      Server.call("CONFIG", "SET", setting, usual);
+      logger.setFilter(null);
+    }
+    assertEquals(Level.WARNING, records.get(0).getLevel());
+    String cause = (String) records.get(0).getParameters()[0];
+    assertTrue(cause.contains(name) && cause.contains("GRACE"), cause);
   }
 
   @Test
