@@ -86,7 +86,7 @@ fn holders_at_work_lose_nothing_under_sentinel() {
         load.await_grants();
     }
     assert_nothing_is_waited_out(&old);
-    fail_over(&sentinels, &old, &new);
+    fail_over(&service_url(&sentinels), &new);
     upgrade_old_primary(V0_2, &mut old, &new);
     await_replica(&new, &other);
 
@@ -98,14 +98,16 @@ fn holders_at_work_lose_nothing_under_sentinel() {
 fn holders_at_work_lose_nothing_in_a_cluster() {
     let builder = V0_2.builder().config("cluster-allow-replica-migration no");
     let mut cluster = Cluster::start(builder, 2, true);
-    let load = Load::start(&cluster.nodes[0].url());
+    // A job that starts while one node restarts needs another.
+    let url = format!("{}?addr=127.0.0.1:{}", cluster.nodes[0].url(), cluster.nodes[1].port());
+    let load = Load::start(&url);
 
     for (old, new) in [(0, 2), (1, 3)] {
         let [primary, replica] = cluster.nodes.get_disjoint_mut([old, new]).unwrap();
         upgrade_replica(V0_2, replica, primary);
         await_shard(&cluster, old, 1);
         assert_nothing_is_waited_out(&cluster.nodes[old]);
-        cluster.nodes[new].conn().ok("CLUSTER FAILOVER");
+        fail_over(&cluster.nodes[0].url(), &cluster.nodes[new]);
         await_shard(&cluster, new, 1);
         let [replica, primary] = cluster.nodes.get_disjoint_mut([old, new]).unwrap();
         upgrade_old_primary(V0_2, replica, primary);

@@ -1,8 +1,7 @@
 //! The steps of docs/upgrading.md.
 
-use dlock_harness::{Cluster, Conn, Reply, Sentinels, Server, wait_for, wait_until};
-
-const SERVICE: &str = Sentinels::SERVICE;
+use crate::clients::support::Process;
+use dlock_harness::{Cluster, Conn, Reply, Server, wait_for, wait_until};
 
 /// Sentinel closes connections as it goes, so this resends.
 #[track_caller]
@@ -19,34 +18,9 @@ pub fn await_replica(primary: &Server, replica: &Server) {
     });
 }
 
-/// Waits until every Sentinel has `replica` as a healthy one with this priority.
-fn await_priority(sentinels: &Sentinels, replica: &Server, priority: &str) {
-    let is_ready = |entry: &Reply| {
-        entry.field("port").text() == replica.port().to_string()
-            && *entry.field("slave-priority") == priority
-            && *entry.field("flags") == "slave"
-    };
-    for node in &sentinels.nodes {
-        wait_until("the Sentinels to see the priority", || {
-            ask(node, &format!("SENTINEL REPLICAS {SERVICE}")).items().iter().any(is_ready)
-        });
-    }
-}
-
-pub fn fail_over(sentinels: &Sentinels, primary: &Server, target: &Server) {
-    assert_eq!(ask(target, "CONFIG SET replica-priority 1"), "OK");
-    await_priority(sentinels, target, "1");
-    primary.conn().ok(&format!("FAILOVER TO 127.0.0.1 {} TIMEOUT 5000", target.port()));
-    wait_until("the promotion", || target.is_primary());
-    sentinels.nodes[0].conn().ok(&format!("SENTINEL FAILOVER {SERVICE}"));
-    for node in &sentinels.nodes {
-        wait_until("the Sentinels to follow", || {
-            let view = ask(node, &format!("SENTINEL MASTER {SERVICE}"));
-            view.field("port").text() == target.port().to_string()
-        });
-    }
-    assert_eq!(ask(target, "CONFIG SET replica-priority 100"), "OK");
-    assert_eq!(ask(target, "CONFIG REWRITE"), "OK");
+#[track_caller]
+pub fn fail_over(url: &str, target: &Server) {
+    Process::run(url, &format!("failover --to 127.0.0.1:{}", target.port())).exits(0, "");
 }
 
 /// Waits until every node has `primary` as the healthy primary of this many healthy replicas.

@@ -7,7 +7,6 @@ use super::load::Load;
 use super::steps::{ask, await_replica, await_shard, fail_over};
 use crate::clients::support::*;
 use dlock_harness::{Builder, Cluster, Sentinels, Server, wait_until};
-use std::time::{Duration, Instant};
 
 const SERVICE: &str = Sentinels::SERVICE;
 
@@ -47,7 +46,7 @@ fn under_sentinel(confirm_replicas: u32, periods: Option<&str>) {
         restart(&mut nodes, replica, 0);
         load.await_grants();
     }
-    fail_over(&sentinels, &nodes[0], &nodes[1]);
+    fail_over(&service_url(&sentinels), &nodes[1]);
     await_no_grace(&nodes[1]);
     for replica in [0, 2] {
         await_replica(&nodes[1], &nodes[replica]);
@@ -99,18 +98,6 @@ fn add_replicas(cluster: &mut Cluster, builder: Builder) {
     }
 }
 
-/// The server gives a manual failover up if it takes more than 5 s, so this asks again.
-fn promote(replica: &Server) {
-    let mut asked: Option<Instant> = None;
-    wait_until("the promotion", || {
-        if asked.is_none_or(|moment| moment.elapsed() > Duration::from_secs(12)) {
-            ask(replica, "CLUSTER FAILOVER");
-            asked = Some(Instant::now());
-        }
-        ask(replica, "INFO replication").text().contains("role:master")
-    });
-}
-
 /// Node `n` is in shard `n % 2`.
 fn in_a_cluster(confirm_replicas: u32) {
     let builder = builder(confirm_replicas).config("cluster-allow-replica-migration no");
@@ -130,7 +117,7 @@ fn in_a_cluster(confirm_replicas: u32) {
             restart(&mut cluster.nodes, replica, primary);
             await_shard(&cluster, primary, replicas);
         }
-        promote(&cluster.nodes[target]);
+        fail_over(&cluster.nodes[0].url(), &cluster.nodes[target]);
         await_shard(&cluster, target, replicas);
         await_no_grace(&cluster.nodes[target]);
         for replica in (primary..cluster.nodes.len()).step_by(2).filter(|&node| node != target) {

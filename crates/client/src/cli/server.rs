@@ -48,7 +48,9 @@ impl Server {
         let users: Option<Vec<String>> = servers.ask(&self.address, cmd("ACL").arg("LIST")).ok();
         let parse = |line: &String| {
             let (name, rules) = line.strip_prefix("user ")?.split_once(' ')?;
-            Some((name.into(), rules.into()))
+            // A user gains this word when it is read from a file, and no right with it.
+            let rules = Vec::from_iter(rules.split(' ').filter(|&it| it != "sanitize-payload"));
+            Some((name.into(), rules.join(" ")))
         };
         self.users = users.map(|lines| lines.iter().filter_map(parse).collect());
         Ok(())

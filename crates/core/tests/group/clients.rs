@@ -222,8 +222,13 @@ impl World {
         let hold = it.keys[key_of(holder)]
             .and_then(|id| it.engine.lock(id)?.holds().find(|it| it.1.token == token));
         let now = self.moment(request.server).time;
-        let is_new =
-            |it: &Hold| it.granted_at == now && it.minimum >= terms.minimum && it.cap >= terms.cap;
+        // The owner's own wait, with other terms, may have been granted in this very command.
+        let is_new = |it: &Hold| {
+            it.granted_at == now
+                && it.minimum >= terms.minimum
+                && it.cap >= terms.cap
+                && it.ms_left(now) <= terms.lease
+        };
         if let Some((_, hold)) = hold.filter(|it| !is_new(&it.1)) {
             (told.minimum_until, request.is_resend) = (0, true);
             told.until = until.min(hold.capped_at().0.saturating_sub(it.monotonic));

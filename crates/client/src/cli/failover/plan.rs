@@ -104,9 +104,12 @@ impl Plan<'_> {
             Manager::Nobody | Manager::Sentinels(_) => chained.count(),
             Manager::Cluster(_) => 0,
         });
+        // In an upgrade, the old primary may be unable to become a member, and is restarted next.
+        let older =
+            self.others.iter().filter(|it| it.module_version < self.target.module_version).count();
         wait_until("the replicas", PATIENCE, || {
             let target = self.look_at(&self.target.address)?;
-            Ok(target.replicas().count() >= expected && target.replicas_joining() == 0)
+            Ok(target.replicas().count() >= expected && target.replicas_joining() <= older)
         })
     }
 }
