@@ -5,8 +5,14 @@ cd "$(dirname "$0")/.."
 
 case ${1:-} in
   redis-[0-9]* | valkey-[0-9]*) program=${1%%-*}-server version=${1#*-} ;;
+  postgresql)
+    for program in /usr/lib/postgresql/*/bin/postgres; do
+      [ ! -x "$program" ] || exec echo "$program"
+    done
+    program=postgres package=postgresql version=17
+    ;;
   *)
-    echo "usage: $0 redis-VERSION|valkey-VERSION, such as redis-8" >&2
+    echo "usage: $0 redis-VERSION|valkey-VERSION|postgresql, such as redis-8" >&2
     exit 64
     ;;
 esac
@@ -23,6 +29,7 @@ if [ ! -x "$prefix/bin/$program" ]; then
     exit 1
   fi
   echo "Installing $program $version from conda-forge in target/servers" >&2
-  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$program=$version" >&2
+  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge \
+    "${package:-$program}=$version" >&2
 fi
 echo "$prefix/bin/$program"

@@ -7,17 +7,27 @@ JAVA = java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 SOURCES := $(shell find src)
 MAIN = $(filter src/main/%.java,$(SOURCES))
 TESTS = $(filter src/test/%.java,$(SOURCES))
+STARTER_SOURCES := $(shell find starter/src)
+STARTER_JAVA = $(filter %.java,$(STARTER_SOURCES))
+# The starter is compiled against the oldest Spring Boot, and the example has the newest.
+OLDEST_BOOT = 3.2.0
+NEWEST_BOOT = 4.2.0
+BOOT_MATRIX = $(OLDEST_BOOT) 3.5.16 $(NEWEST_BOOT)
+BOOT = $(OLDEST_BOOT)
+STARTER_PATH = target/classes:target/test-classes:target/boot/$(BOOT)/*
 EXAMPLE = ../../examples/spring
 EXAMPLE_JAR = $(EXAMPLE)/target/ticket-sale.jar
 TEST_URL = redis://127.0.0.1:$(or $(DLOCK_TEST_PORT),$(error Set DLOCK_TEST_PORT to a server's port))
 # Versions of Lettuce and Jedis. The first pair is the oldest, and the pom has the newest.
 MATRIX = 6.3.0.RELEASE_5.0.0 6.4.2.RELEASE_6.0.0 7.0.0.RELEASE_7.0.0
 LIB = target/lib
+JUNIT = org.junit.platform.console.ConsoleLauncher execute --fail-if-no-tests --details summary \
+  --disable-banner --disable-ansi-colors
 URL ?= redis://127.0.0.1:6379
 
 .DELETE_ON_ERROR:
-.PHONY: build setup lint test test-install run-test run-test-example run-test-install \
-  test-matrix run-test-matrix example example-jar
+.PHONY: build setup install lint test test-install run-test run-test-starter run-test-example \
+  run-test-install test-matrix run-test-matrix example example-jar
 
 build: target/.compiled
 
@@ -45,25 +55,47 @@ target/.compiled: target/lib/.fetched $(SOURCES)
 
 # Maven works on a copy, or it would replace the classes under the drivers that are running.
 define install
-rm -rf target/package && mkdir -p target/package/src
+rm -rf target/package && mkdir -p target/package/src target/package/starter/src
 cp pom.xml target/package && cp -R src/main target/package/src
+cp starter/pom.xml target/package/starter && cp -R starter/src/main target/package/starter/src
 $(MVN) --file target/package/pom.xml install
+$(MVN) --file target/package/starter/pom.xml install
 endef
 
-$(EXAMPLE_JAR): pom.xml $(filter src/main%,$(SOURCES)) $(EXAMPLE)/pom.xml \
-    $(shell find $(EXAMPLE)/src) | setup
+install: | setup
+	$(install)
+
+# Maven must find the client's jar, which the example's rule installs.
+target/boot/%/.fetched: starter/pom.xml | $(EXAMPLE_JAR)
+	rm -rf $(@D)
+	$(MVN) --file starter/pom.xml dependency:copy-dependencies -Dboot.version=$* \
+	  -DexcludeGroupIds=dlock '-DoutputDirectory=$(CURDIR)/$(@D)'
+	@touch $@
+
+target/.starter-compiled: override BOOT = $(OLDEST_BOOT)
+target/.starter-compiled: target/.compiled target/boot/$(OLDEST_BOOT)/.fetched $(STARTER_SOURCES)
+	@rm -rf $@ target/starter-classes
+	@touch $@.started
+	@$(JAVAC) -parameters -cp '$(STARTER_PATH)' -d target/starter-classes $(STARTER_JAVA)
+	@cp -R starter/src/main/resources/. starter/src/test/resources/. target/starter-classes
+	@mv $@.started $@
+
+$(EXAMPLE_JAR): pom.xml starter/pom.xml $(EXAMPLE)/pom.xml $(shell find $(EXAMPLE)/src) \
+    $(filter src/main% starter/src/main%,$(SOURCES) $(STARTER_SOURCES)) | setup
 	$(install)
 	rm -rf $(EXAMPLE)/target
 	$(MVN) --file $(EXAMPLE)/pom.xml -Dmaven.test.skip package
 
 # The example's pom has the same options for the compiler.
-lint: target/lib/.fetched $(EXAMPLE_JAR)
+lint: target/.compiled target/boot/$(BOOT)/.fetched $(EXAMPLE_JAR)
 	@../../scripts/setup.sh shellcheck
 	@rm -rf target/lint
 	@$(JAVAC) -Xlint:all -Xdoclint:all,-missing -Werror -cp 'target/lib/*' -d target/lint \
 	  $(MAIN) $(TESTS) install-test/WithJedis.java install-test/WithLettuce.java
+	@$(JAVAC) -Xlint:all -Xdoclint:all,-missing -Werror -cp '$(STARTER_PATH)' -d target/lint \
+	  $(STARTER_JAVA)
 	$(MVN) checkstyle:check
-	shellcheck driver install-test/run
+	shellcheck driver install-test/run install-test/sale/run
 
 # Each of these has a server of its own, with a fresh build of the module.
 test:
@@ -77,25 +109,33 @@ test-matrix:
 
 run-test: build
 	@echo "Testing on $(TEST_URL) with" $(notdir $(wildcard $(LIB)/lettuce-* $(LIB)/jedis-*))
-	$(JAVA) -cp 'target/classes:target/test-classes:$(LIB)/*' \
-	  org.junit.platform.console.ConsoleLauncher execute --scan-classpath target/test-classes \
-	  --fail-if-no-tests --details summary --disable-banner --disable-ansi-colors
+	$(JAVA) -cp 'target/classes:target/test-classes:$(LIB)/*' $(JUNIT) \
+	  --scan-classpath target/test-classes
+
+run-test-starter: target/.starter-compiled target/boot/$(BOOT)/.fetched
+	@echo "Testing the starter on $(TEST_URL) with Spring Boot $(BOOT)"
+	$(JAVA) -cp 'target/starter-classes:$(STARTER_PATH)' $(JUNIT) \
+	  --scan-classpath target/starter-classes
 
 # The classes are compiled once, as the one jar must work with every version.
 run-test-matrix: build $(MATRIX:%=target/matrix/%/.fetched)
 	@set -e; for lib in $(MATRIX:%=target/matrix/%) target/lib; do $(MAKE) run-test LIB=$$lib; done
+	@set -e; for boot in $(BOOT_MATRIX); do $(MAKE) run-test-starter BOOT=$$boot; done
+	$(install)
+	@set -e; for boot in $(OLDEST_BOOT) $(NEWEST_BOOT); do for library in lettuce jedis; do \
+	  install-test/sale/run $(TEST_URL) $$boot $$library; \
+	done; done
 
 # A database other than 0 shows that the locks follow Spring's settings.
-run-test-example: $(EXAMPLE_JAR)
+run-test-example: $(EXAMPLE_JAR) run-test-starter
 	$(JAVA) -jar $< --spring.data.redis.url=$(TEST_URL)/3 >$(EXAMPLE)/target/output.txt \
 	  || { cat $(EXAMPLE)/target/output.txt; exit 1; }
 	diff $(EXAMPLE)/expected.txt $(EXAMPLE)/target/output.txt
 
-run-test-install: | setup
-	$(install)
+run-test-install: install
 	install-test/run $(TEST_URL)
 
-example-jar: $(EXAMPLE_JAR)
+example-jar: $(EXAMPLE_JAR) target/.starter-compiled
 
 example: $(EXAMPLE_JAR)
 	@java -jar $< '--spring.data.redis.url=$(URL)' \

@@ -132,6 +132,7 @@
           <includeTestResources>false</includeTestResources>
           <sourceDirectories>
             <directory>src</directory>
+            <directory>starter/src</directory>
             <directory>install-test</directory>
             <directory>../../examples/spring/src</directory>
           </sourceDirectories>

@@ -14,12 +14,8 @@
   <dependencies>
     <dependency>
       <groupId>dlock</groupId>
-      <artifactId>dlock</artifactId>
+      <artifactId>dlock-spring-boot-starter</artifactId>
       <version>0.3.0</version>
-    </dependency>
-    <dependency>
-      <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-data-redis</artifactId>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>

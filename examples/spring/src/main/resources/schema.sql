@@ -1,8 +1,6 @@
--- The fence is the highest token that has read the row.
 CREATE TABLE IF NOT EXISTS example_stock (
   id VARCHAR(36) PRIMARY KEY,
-  units INT NOT NULL,
-  fence BIGINT NOT NULL DEFAULT 0
+  units INT NOT NULL
 );
 
 CREATE TABLE IF NOT EXISTS example_ticket (

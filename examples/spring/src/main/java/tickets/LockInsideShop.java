@@ -1,9 +1,7 @@
 package tickets;
 
 import dlock.Dlock;
-import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Lock;
-import org.springframework.jdbc.core.simple.JdbcClient;
 import org.springframework.stereotype.Service;
 import org.springframework.transaction.annotation.Transactional;
 
@@ -14,38 +12,25 @@ import org.springframework.transaction.annotation.Transactional;
 @Service
 class LockInsideShop implements Shop {
   private final Dlock dlock;
-  private final JdbcClient jdbc;
+  private final Stock stock;
 
-  LockInsideShop(Dlock dlock, JdbcClient jdbc) {
+  LockInsideShop(Dlock dlock, Stock stock) {
     this.dlock = dlock;
-    this.jdbc = jdbc;
+    this.stock = stock;
   }
 
   @Override
   @Transactional
-  public Outcome buy(String concert, Buyer buyer) throws InterruptedException {
+  public Outcome buy(String concert, Buyer buyer) {
+    Outcome outcome;
     Lock lock = dlock.getLock(Shop.lockKey(concert));
-    if (!lock.tryLock(buyer.patience().toMillis(), TimeUnit.MILLISECONDS)) {
-      return Outcome.BUSY;
-    }
+    lock.lock();
     try {
-      int units =
-          jdbc.sql("SELECT units FROM example_stock WHERE id = ?")
-              .param(concert)
-              .query(Integer.class)
-              .single();
-      buyer.afterRead().run();
-      if (units == 0) {
-        return Outcome.SOLD_OUT;
-      }
-      jdbc.sql("UPDATE example_stock SET units = ? WHERE id = ?")
-          .params(units - 1, concert)
-          .update();
-      jdbc.sql("INSERT INTO example_ticket VALUES (?, ?)").params(concert, buyer.name()).update();
+      outcome = stock.sell(concert, buyer);
     } finally {
       lock.unlock();
     }
     buyer.beforeCommit().run();
-    return Outcome.TICKET;
+    return outcome;
   }
 }

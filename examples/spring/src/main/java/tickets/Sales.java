@@ -1,10 +1,12 @@
 package tickets;
 
-import java.time.Duration;
+import dlock.Dlock;
+import dlock.LockLostException;
+import dlock.boot.CurrentLock;
 import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import org.springframework.boot.CommandLineRunner;
 import org.springframework.data.redis.core.StringRedisTemplate;
@@ -16,14 +18,20 @@ import tickets.Shop.Outcome;
 @Component
 class Sales implements CommandLineRunner {
   private final Shop inside;
-  private final Shop outside;
+  private final Shop annotated;
+  private final Dlock dlock;
   private final JdbcClient jdbc;
   private final StringRedisTemplate redis;
 
   Sales(
-      LockInsideShop inside, LockOutsideShop outside, JdbcClient jdbc, StringRedisTemplate redis) {
-    this.inside = inside;
-    this.outside = outside;
+      Shop lockInsideShop,
+      Shop annotatedShop,
+      Dlock dlock,
+      JdbcClient jdbc,
+      StringRedisTemplate redis) {
+    this.inside = lockInsideShop;
+    this.annotated = annotatedShop;
+    this.dlock = dlock;
     this.jdbc = jdbc;
     this.redis = redis;
   }
@@ -31,12 +39,12 @@ class Sales implements CommandLineRunner {
   @Override
   public void run(String... args) {
     slowCommit("Lock inside @Transactional, slow commit", inside);
-    slowCommit("Lock outside, slow commit", outside);
-    lostLock("Lock outside, Alice stalls and loses it", outside);
-    rush("Lock outside, 40 buyers at once", outside);
+    slowCommit("@WithLock, slow commit", annotated);
+    lostLock("@WithLock, Alice stalls and loses it", annotated);
+    rush("@WithLock, 40 buyers at once", annotated);
   }
 
-  /** Alice's commit waits until Bob has read the stock or has given up. */
+  /** Alice's commit waits until Bob has read the stock, or is waiting for the lock. */
   private void slowCommit(String title, Shop shop) {
     String concert = newConcert(1);
     var aliceWrote = new CompletableFuture<Void>();
@@ -46,11 +54,17 @@ class Sales implements CommandLineRunner {
     var alice = start(shop, concert, new Buyer("Alice").withBeforeCommit(stall));
     CompletableFuture.anyOf(aliceWrote, alice).join();
 
-    Buyer hasty = new Buyer("Bob").withPatience(Duration.ofMillis(500));
-    var bob = start(shop, concert, hasty.withAfterRead(() -> bobMoved.complete(null)));
-    bob.whenComplete((outcome, error) -> bobMoved.complete(null));
+    var bob = start(shop, concert, new Buyer("Bob").withAfterRead(() -> bobMoved.complete(null)));
+    while (!bobMoved.isDone() && !bob.isDone() && !hasWaiters(concert)) {
+      LockSupport.parkNanos(10_000_000);
+    }
+    bobMoved.complete(null);
 
     report(title, concert, 1, "Alice " + alice.join() + ", Bob " + bob.join());
+  }
+
+  private boolean hasWaiters(String concert) {
+    return !dlock.inspect(Shop.lockKey(concert)).waiters().isEmpty();
   }
 
   /** Alice reads the stock, and does not go on until Bob has bought the last seat. */
@@ -59,7 +73,12 @@ class Sales implements CommandLineRunner {
     var aliceRead = new CompletableFuture<Void>();
     var bobLeft = new CompletableFuture<Void>();
 
-    Runnable stall = () -> stall(aliceRead, bobLeft);
+    Runnable stall =
+        () -> {
+          stall(aliceRead, bobLeft);
+          // A lease that has run out shows on her own clock. News of a deleted key must travel.
+          CurrentLock.hold().onLost().toCompletableFuture().join();
+        };
     var alice = start(shop, concert, new Buyer("Alice").withAfterRead(stall));
     CompletableFuture.anyOf(aliceRead, alice).join();
 
@@ -89,8 +108,8 @@ class Sales implements CommandLineRunner {
         () -> {
           try {
             return shop.buy(concert, buyer);
-          } catch (InterruptedException e) {
-            throw new CompletionException(e);
+          } catch (LockLostException e) {
+            return Outcome.LOCK_LOST;
           }
         },
         purchase -> {

@@ -2,7 +2,7 @@ package tickets;
 
 /** Sells the tickets of a concert, one to each buyer. */
 interface Shop {
-  Outcome buy(String concert, Buyer buyer) throws InterruptedException;
+  Outcome buy(String concert, Buyer buyer);
 
   /** The name of the lock that guards a concert's stock. */
   static String lockKey(String concert) {
@@ -13,7 +13,6 @@ interface Shop {
   enum Outcome {
     TICKET,
     SOLD_OUT,
-    BUSY,
-    STALE_TOKEN
+    LOCK_LOST
   }
 }

@@ -48,6 +48,10 @@ final class Custodian {
     leases.remove(lease);
   }
 
+  int count() {
+    return leases.size();
+  }
+
   void close() {
     leases.forEach(lease -> lease.lose("its Dlock was closed"));
     sweep();

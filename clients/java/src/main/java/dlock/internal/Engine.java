@@ -96,6 +96,20 @@ public final class Engine implements Dlock {
     }
   }
 
+  /** Counts the holds that are neither released nor run out. */
+  public int holdCount() {
+    return custodian.count();
+  }
+
+  public int waitCount() {
+    return waits.size();
+  }
+
+  /** Whether every hold has ended, and its release has been answered. */
+  public boolean isSettled() {
+    return holdCount() == 0 && errands.isEmpty();
+  }
+
   boolean isClosed() {
     return closed.get();
   }

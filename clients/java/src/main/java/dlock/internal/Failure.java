@@ -44,7 +44,7 @@ public final class Failure extends RuntimeException {
   }
 
   /** Reads an error reply, or the status of an outcome. */
-  static Failure reply(String text) {
+  public static Failure reply(String text) {
     String code = text.split(" ", 2)[0];
     boolean isTemporary =
         switch (code) {

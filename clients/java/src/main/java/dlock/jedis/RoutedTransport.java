@@ -1,86 +1,30 @@
 package dlock.jedis;
 
+import dlock.internal.BlockingTransport;
 import dlock.internal.Command;
+import dlock.internal.Failure;
 import dlock.internal.Threads;
-import dlock.internal.Time;
-import dlock.internal.Transport;
-import dlock.internal.Workers;
-import java.net.SocketTimeoutException;
-import java.util.HashMap;
-import java.util.Map;
-import java.util.concurrent.CompletableFuture;
 import redis.clients.jedis.UnifiedJedis;
 import redis.clients.jedis.util.SafeEncoder;
 
-/**
- * Lets the user's client find the server for each command, as under Sentinel or in a cluster. Each
- * session has threads of its own, so a dead server cannot hold up the renewals on the others.
- */
-final class RoutedTransport implements Transport {
-  private static final int THREADS = 4;
-
-  /** For commands whose server is not known yet, of which those for a dead one get stuck. */
-  private static final int MOST_THREADS = 64;
-
-  private final Threads threads;
+/** Lets the user's client find the server for each command, as under Sentinel or in a cluster. */
+final class RoutedTransport extends BlockingTransport {
   private final UnifiedJedis client;
-  private final Map<Long, Workers> senders = new HashMap<>();
-  private final Map<Long, Workers> pollers = new HashMap<>();
-
-  /** Half of the socket time-out. Jedis does not tell that, so this starts from its default. */
-  private volatile long longestBlock = Time.SECOND;
 
   RoutedTransport(Threads threads, UnifiedJedis client) {
-    this.threads = threads;
+    super(threads);
     this.client = client;
   }
 
   @Override
-  public CompletableFuture<Object> send(Command command) {
-    return submit(senders, THREADS, command.session() == 0 ? MOST_THREADS : THREADS, command);
-  }
-
-  @Override
-  public CompletableFuture<Object> poll(Command command) {
-    return submit(pollers, 1, 2, command);
-  }
-
-  private synchronized CompletableFuture<Object> submit(
-      Map<Long, Workers> lanes, int usual, int most, Command command) {
-    if (!lanes.containsKey(command.session())) {
-      lanes.values().removeIf(Workers::isIdle);
-      lanes.put(command.session(), new Workers(threads, usual, most));
-    }
-    CompletableFuture<Object> reply = new CompletableFuture<>();
-    lanes.get(command.session()).execute(() -> run(command, reply));
-    return reply;
-  }
-
   @SuppressWarnings("deprecation") // Before Jedis 8, its replacement needs a class that 8 removed.
-  private void run(Command command, CompletableFuture<Object> reply) {
-    if (reply.isDone()) {
-      return;
-    }
-    long start = Time.now();
-    try {
-      byte[] key = SafeEncoder.encode(command.key());
-      byte[][] arguments = JedisCommands.arguments(command);
-      reply.complete(client.sendCommand(key, JedisCommands.name(command), arguments));
-    } catch (Throwable e) {
-      if (e.getCause() instanceof SocketTimeoutException) {
-        longestBlock = Math.min(longestBlock, (Time.now() - start) / 2);
-      }
-      reply.completeExceptionally(JedisCommands.failure(e));
-    }
+  protected Object execute(Command command) {
+    byte[] key = SafeEncoder.encode(command.key());
+    return client.sendCommand(key, JedisCommands.name(command), JedisCommands.arguments(command));
   }
 
   @Override
-  public long longestBlock() {
-    return longestBlock;
-  }
-
-  @Override
-  public void disconnect() {
-    // Each connection goes back to its pool with its reply.
+  protected Failure failure(Throwable thrown) {
+    return JedisCommands.failure(thrown);
   }
 }

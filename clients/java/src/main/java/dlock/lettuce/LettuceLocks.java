@@ -4,8 +4,10 @@ import dlock.Dlock;
 import dlock.DlockOptions;
 import dlock.internal.Engine;
 import io.lettuce.core.RedisClient;
+import io.lettuce.core.api.StatefulConnection;
 import io.lettuce.core.cluster.RedisClusterClient;
 import java.util.Objects;
+import java.util.function.Supplier;
 
 /**
  * Makes a {@link Dlock} over Lettuce. It opens one connection for commands and one for polls, with
@@ -21,8 +23,17 @@ public final class LettuceLocks {
 
   /** Uses one server or a Sentinel service. The client must have been made with its URI. */
   public static Dlock create(RedisClient client, DlockOptions options) {
-    Objects.requireNonNull(client);
-    return new Engine(options, threads -> new LettuceTransport(threads, client::connect, null));
+    return create(client::connect, options);
+  }
+
+  /**
+   * Uses one primary, through connections that you open, such as those of {@code MasterReplica}.
+   * Each call of {@code connect} must open a new one, which the {@code Dlock} will close.
+   */
+  public static Dlock create(
+      Supplier<StatefulConnection<String, String>> connect, DlockOptions options) {
+    Objects.requireNonNull(connect);
+    return new Engine(options, threads -> new LettuceTransport(threads, connect, null));
   }
 
   /** Uses a cluster. */
