@@ -44,7 +44,6 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("install", "docker build", "it needs Docker"),
     ("install", "docker compose", "it needs Docker"),
     ("java", "<dependency>", "it needs Maven; make -C clients/java test-install uses the jar"),
-    ("java", "LettuceConnectionFactory", "it needs Spring Data, which only examples/spring has"),
     ("monitoring", "prometheus-redis-exporter", "tests/operations runs it"),
     ("monitoring", "rate(dlock_grants", "tests/operations sends it to Prometheus"),
     ("monitoring", "sum(dlock_holds", "tests/operations sends it to Prometheus"),
@@ -52,6 +51,8 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("performance", "callgrind_annotate", "it needs the profile of a benchmark"),
     ("python", "pip install", "it needs a registry; make -C clients/python test-install does it"),
     ("rust", "cargo add", "it changes the reader's own project"),
+    ("spring", "<dependency>", "it needs Maven; make -C clients/java test-install uses the jar"),
+    ("spring", "@WithLock", "it needs Spring Boot, and examples/spring does the same"),
 ];
 
 fn is_listed(block: &Block, (page, piece, _reason): &(&str, &str, &str)) -> bool {

@@ -65,17 +65,11 @@ fn node_snippets_run() {
 
 /// What a reader's IDE would import.
 const JAVA_IMPORTS: &str = "
-import dlock.DistributedLock;
 import dlock.Dlock;
 import dlock.Hold;
 import dlock.lettuce.LettuceLocks;
-import dlock.shedlock.DlockLockProvider;
-import dlock.spring.SpringLocks;
 import io.lettuce.core.RedisClient;
 import java.time.Duration;
-import net.javacrumbs.shedlock.core.LockProvider;
-import org.springframework.context.annotation.Bean;
-import org.springframework.integration.support.locks.LockRegistry;
 ";
 
 /// The reader's own code, which the snippets call.
@@ -85,25 +79,14 @@ static Importer importer = new Importer();
 static void writeReport(long token) { System.out.println(token); }
 ";
 
-/// The statements go in `main`. The beans become methods, and `main` takes a lock with each.
+/// The statements go in `main`.
 fn java_class(page: &[Block]) -> String {
-    let (beans, statements): (Vec<_>, Vec<_>) =
-        page.iter().partition(|block| block.text.starts_with("@Bean"));
-    let (beans, statements) = (concat(beans), concat(statements));
-    let (imports, mut main): (Vec<_>, Vec<_>) =
+    let statements = concat(page);
+    let (imports, main): (Vec<_>, Vec<_>) =
         statements.lines().partition(|line| line.starts_with("import "));
-    if beans.contains(" lockRegistry(") {
-        main.push("var lock = new Page().lockRegistry(dlock).obtain(\"name\");");
-        main.push("lock.lock(); lock.unlock();");
-    }
-    if beans.contains(" lockProvider(") {
-        main.push("var job = new net.javacrumbs.shedlock.core.LockConfiguration(");
-        main.push("java.time.Instant.now(), \"job\", Duration.ofMinutes(1), Duration.ZERO);");
-        main.push("new Page().lockProvider(dlock).lock(job).orElseThrow().unlock();");
-    }
     let (imports, main) = (imports.join("\n"), main.join("\n"));
     format!(
-        "{JAVA_IMPORTS}{imports}\nclass Page {{{JAVA_APPLICATION}{beans}\n\
+        "{JAVA_IMPORTS}{imports}\nclass Page {{{JAVA_APPLICATION}\n\
          public static void main(String[] arguments) throws Exception {{\n{main}\n}}}}"
     )
 }

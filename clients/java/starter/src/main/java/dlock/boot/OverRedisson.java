@@ -10,6 +10,7 @@ import dlock.internal.Time;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.redisson.Redisson;
+import org.redisson.RedissonObject;
 import org.redisson.client.RedisException;
 import org.redisson.client.codec.StringCodec;
 import org.redisson.client.protocol.RedisCommand;
@@ -34,8 +35,13 @@ final class OverRedisson extends BlockingTransport {
   /** Redisson does not stop with the context, so the application's own client serves. */
   static DlockConnection.Client client(Object factory, DlockOptions options) {
     try (RedisConnection connection = ((RedisConnectionFactory) factory).getConnection()) {
-      var executor = ((Redisson) connection.getNativeConnection()).getCommandExecutor();
-      Engine engine = new Engine(options, threads -> new OverRedisson(threads, executor));
+      Redisson redisson = (Redisson) connection.getNativeConnection();
+      Engine engine =
+          new Engine(
+              options,
+              threads -> new OverRedisson(threads, redisson.getCommandExecutor()),
+              // This applies the client's NameMapper, and sends nothing.
+              key -> ((RedissonObject) redisson.getBucket(key)).getRawName());
       return new DlockConnection.Client(engine, () -> {});
     }
   }
