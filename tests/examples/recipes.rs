@@ -145,7 +145,7 @@ fn giving_up_leaves_no_place(client: &Client) {
     let mut program = client.start(server.port());
     assert_eq!(program.ask("hold a 600000 500"), format!("failed a {}", client.gave_up));
     assert_eq!(waiters(&server), 0);
-    assert_eq!(calls(&server, "dlock.cancel"), 1);
+    assert_eq!(calls(&server, "dlock.abandon"), 1);
 }
 
 fn giving_up_releases_a_grant_that_was_not_heard(client: &Client) {

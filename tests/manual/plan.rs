@@ -48,6 +48,7 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("monitoring", "rate(dlock_grants", "tests/operations sends it to Prometheus"),
     ("monitoring", "sum(dlock_holds", "tests/operations sends it to Prometheus"),
     ("node", "npm install", "it needs a registry; make -C clients/node test-install does the same"),
+    ("operations", "dlock break", "it needs a held lock, and tests/operations runs the runbook"),
     ("performance", "callgrind_annotate", "it needs the profile of a benchmark"),
     ("python", "pip install", "it needs a registry; make -C clients/python test-install does it"),
     ("rust", "cargo add", "it changes the reader's own project"),

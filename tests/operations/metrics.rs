@@ -99,9 +99,12 @@ fn prometheus_has_every_series_and_alerts_on_real_incidents() {
     let info = conn.call("INFO dlock").text();
     let plain_fields = names(&info).into_iter().filter(|name| !name.contains("_le_"));
     for name in plain_fields.chain(names(&read(ALERTS))).collect::<BTreeSet<_>>() {
-        let (query, value) =
-            (format!("{name}{{job=\"dlock\", key=\"\"}}"), name == "dlock_may_promise");
-        assert_eq!(monitor.query(&query), [f64::from(value)], "{name}");
+        let value = match name {
+            "dlock_may_promise" => 1.0,
+            "dlock_failover_grace_ms" => 45_000.0,
+            _ => 0.0,
+        };
+        assert_eq!(monitor.query(&format!("{name}{{job=\"dlock\", key=\"\"}}")), [value], "{name}");
     }
     assert_eq!(monitor.query("up{job=\"dlock\"}"), [1.0]);
     wait_until("no alert", || monitor.query("ALERTS").is_empty());

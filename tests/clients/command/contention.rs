@@ -61,7 +61,8 @@ fn a_grace_and_its_waiters_are_shown() {
 
     let locks = parse(&Process::run(&url, "status --json").exits(0, notice));
     let fields: Vec<_> = locks[0].as_object().unwrap().keys().collect();
-    let expected = ["holder_count", "holders", "key", "mode", "server", "waiter_count", "waiters"];
+    let expected =
+        ["db", "holder_count", "holders", "key", "mode", "server", "waiter_count", "waiters"];
     assert_eq!(fields, expected);
     assert_eq!(parse(&status(&url, "--waiting --json"))[0]["grace"]["cause"], "restart");
     server.conn().call("DLOCK.GRACE END").int();

@@ -1,6 +1,7 @@
 //! The contract for one key, written for plainness: lists, milliseconds and linear searches.
 
 use dlock_core::{Event, Outcome};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -58,6 +59,8 @@ pub struct Model {
     pub holders: Vec<Holder>,
     /// Each with its deadline.
     pub queue: Vec<(Request, u64)>,
+    /// The owners that held the lock when they last joined the queue.
+    resenders: BTreeSet<String>,
     pub events: Vec<Event>,
     pub wakes: Vec<(String, Outcome)>,
     /// When the name is to be announced as free, after it lost its lock from outside.
@@ -181,7 +184,14 @@ impl Model {
             (_, None) if self.now < self.grace_ends => "GRACE",
             (_, None) => "busy",
             (None, Some(wait)) => {
-                self.queue.push((request, self.now + wait));
+                let mut index = self.queue.len();
+                self.resenders.remove(&request.owner);
+                if self.live(&request.owner).is_some() {
+                    index =
+                        self.queue.iter().filter(|it| self.resenders.contains(&it.0.owner)).count();
+                    self.resenders.insert(request.owner.clone());
+                }
+                self.queue.insert(index, (request, self.now + wait));
                 "waiting"
             }
             (Some(index), Some(wait)) => {
