@@ -20,10 +20,17 @@ pub fn await_voters(plan: &Plan, nodes: &[Address]) -> Result<(), Exit> {
     let (target_id, primary_id) = (target_id?, primary_id?);
     for node in nodes {
         wait_until("every node to know the replica", PATIENCE, || {
+            if plan.is_promoted()? {
+                return Ok(true);
+            }
             let replicas: Vec<String> =
                 plan.servers.ask(node, cmd("CLUSTER").arg(("REPLICAS", &primary_id)))?;
             Ok(replicas.iter().any(|line| line.starts_with(&target_id)))
         })?;
+    }
+    // The nodes may have been carrying out the order of a run that was interrupted.
+    if plan.is_promoted()? {
+        return Ok(());
     }
     // Redis votes once in two node time-outs to replace any one node, and if this primary was
     // replaced in that time, another node of its shard was promoted. A node asks for votes once in four.
@@ -56,7 +63,10 @@ fn ms_since_promotion(plan: &Plan, server: &Server) -> Option<u64> {
 pub fn hand_over(plan: &Plan) -> Result<(), Exit> {
     let Some(primary) = plan.old_primary() else { return Ok(()) };
     step(format!("Handing over from {} to {}.", primary.address, plan.target.address));
-    plan.servers.ask::<()>(&plan.target.address, cmd("CLUSTER").arg("FAILOVER"))?;
+    let order = plan.servers.ask::<()>(&plan.target.address, cmd("CLUSTER").arg("FAILOVER"));
+    if order.is_err() && !plan.is_promoted()? {
+        return Ok(order?);
+    }
     wait_until("the promotion", LONGEST_FAILOVER, || plan.is_promoted())
 }
 
