@@ -80,7 +80,9 @@ impl World {
 
     /// The leader's clock has stood still for this long.
     pub fn extend_running_pause(&mut self, span: Micros) {
-        self.audit.pause.until += span * Micros::from(self.audit.pause.is_running());
+        let pause = &mut self.audit.pause;
+        pause.until += span * Micros::from(pause.is_running());
+        pause.stale_until += span * Micros::from(self.now < pause.stale_until + span);
     }
 
     pub fn expect_failover_pause(&mut self, old_leader: usize) {
