@@ -155,5 +155,5 @@ lint-examples: ## Lint and type-check the examples
 	javac --release 17 -Xlint:all -Werror -cp 'target/examples/java/lib/*' \
 	  -d target/examples/java/lint examples/java/*.java
 
-lint-rivals: ## Lint the benchmark's programs for Redisson, etcd and redis-py
+lint-rivals: ## Lint the benchmark's programs in Java, Go, Node and Python
 	@set -e; for folder in tools/bench/rivals/*/; do $(MAKE) -C $$folder lint; done

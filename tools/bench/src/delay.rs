@@ -28,6 +28,11 @@ impl Network {
         }
     }
 
+    /// The name of a row.
+    pub fn qualify(self, name: &str) -> String {
+        if self == Self::Loopback { name.into() } else { format!("{name}, {}", self.name()) }
+    }
+
     /// The way to the server at `port`. It is open until it is dropped.
     pub fn route(self, port: u16) -> Route {
         if self == Self::Loopback {

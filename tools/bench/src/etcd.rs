@@ -1,64 +1,29 @@
-//! Three members of etcd on loopback, and the program that loads them.
+//! Three members of etcd on loopback.
 
-use dlock_harness::{Port, project_root, wait_for};
+use dlock_harness::{Port, project_root, target_dir, wait_for};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 use tempfile::TempDir;
 
 /// Go collects garbage less often with this, which trades memory for speed.
-const GOGC: (&str, &str) = ("GOGC", "400");
+pub const GOGC: (&str, &str) = ("GOGC", "400");
 
-pub struct Programs {
-    server: PathBuf,
-    load: PathBuf,
-}
-
-impl Programs {
-    /// Installs and builds what is missing.
-    pub fn prepare() -> Result<Self, String> {
-        let root = project_root();
-        let target = root.join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()));
-        let load = target.join("rivals/etcd-load");
-        succeed(Command::new(root.join("scripts/setup.sh")).arg("etcd").current_dir(root))?;
-        let mut make = Command::new("make");
-        make.args(["--silent", "build"]).arg(format!("OUT={}", load.display()));
-        succeed(make.current_dir(root.join("tools/bench/rivals/etcd")))?;
-
-        let path = env::var_os("PATH").unwrap_or_default();
-        let folders = env::split_paths(&path).chain([target.join("unpacked/usr/bin")]);
-        let server = folders.map(|folder| folder.join("etcd")).find(|file| file.is_file());
-        Ok(Self { server: server.ok_or("there is no program `etcd`")?, load })
-    }
-
-    /// Such as `3.4.23`.
-    pub fn version(&self) -> Result<String, String> {
-        let text = succeed(Command::new(&self.server).arg("--version").env_clear())?;
-        let version = text.lines().find_map(|line| line.strip_prefix("etcd Version: "));
-        version.map(String::from).ok_or_else(|| format!("etcd gave no version in {text:?}"))
-    }
-
-    pub fn pairs_a_second(
-        &self,
-        port: u16,
-        clients: usize,
-        warm_up: Duration,
-        duration: Duration,
-    ) -> f64 {
-        let mut command = Command::new(&self.load);
-        command.env(GOGC.0, GOGC.1).args([
-            format!("-port={port}"),
-            format!("-clients={clients}"),
-            format!("-warm-up={}ms", warm_up.as_millis()),
-            format!("-duration={}ms", duration.as_millis()),
-        ]);
-        let text = succeed(&mut command).expect("loading etcd");
-        text.trim().parse().expect("etcd's pairs a second")
-    }
+/// Installs the server if it is missing. Gives its path, and its version such as `3.4.23`.
+pub fn prepare() -> Result<(PathBuf, String), String> {
+    let root = project_root();
+    succeed(Command::new(root.join("scripts/setup.sh")).arg("etcd").current_dir(root))?;
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain([target_dir().join("unpacked/usr/bin")]);
+    let server = folders.map(|folder| folder.join("etcd")).find(|file| file.is_file());
+    let server = server.ok_or("there is no program `etcd`")?;
+    let text = succeed(Command::new(&server).arg("--version").env_clear())?;
+    let version = text.lines().find_map(|line| line.strip_prefix("etcd Version: "));
+    Ok((server, version.ok_or_else(|| format!("etcd gave no version in {text:?}"))?.into()))
 }
 
 /// Gives what it printed, which must stay out of the benchmark's own output.
@@ -75,10 +40,10 @@ fn succeed(command: &mut Command) -> Result<String, String> {
 pub struct Cluster([Member; 3]);
 
 impl Cluster {
-    pub fn start(programs: &Programs) -> Self {
+    pub fn start(program: &Path) -> Self {
         let peers = [(); 3].map(|()| Port::claim());
         let all = peers.each_ref().map(|peer| format!("{}={}", peer.number, url(peer))).join(",");
-        let mut cluster = Self(peers.map(|peer| Member::start(programs, peer, &all)));
+        let mut cluster = Self(peers.map(|peer| Member::start(program, peer, &all)));
         cluster.leader_port();
         cluster
     }
@@ -106,12 +71,12 @@ struct Member {
 }
 
 impl Member {
-    fn start(programs: &Programs, peer_port: Port, all: &str) -> Self {
+    fn start(program: &Path, peer_port: Port, all: &str) -> Self {
         // The Redis servers have their folders here too, so the disk is the same.
         let dir = TempDir::with_prefix("dlock-etcd-").expect("a temporary folder");
         let log = File::create(dir.path().join("log")).expect("the log");
         let port = Port::claim();
-        let mut command = Command::new(&programs.server);
+        let mut command = Command::new(program);
         // etcd takes settings from the environment too.
         command.env_clear().env(GOGC.0, GOGC.1).current_dir(dir.path()).args([
             format!("--name={}", peer_port.number),

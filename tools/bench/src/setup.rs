@@ -4,34 +4,54 @@ use crate::load::bulk;
 use crate::locks::{Kind, Lock};
 use crate::stats::Series;
 use crate::wire::Wire;
-use dlock_harness::{Builder, Server};
+use dlock_harness::{Builder, Flavor, Server, project_root};
 use std::io::{self, Write};
-use std::thread;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 use std::time::Instant;
+use std::{env, thread};
 
-/// The loads keep locks for hours. This makes those leases ordinary, so that they pipeline and stay
-/// off the disk. An ordinary lease costs the same whatever the grace.
-const RAISED_GRACE: &str = "dlock.failover-grace-ms 86400000";
+/// For the bulk loads, which keep their locks for hours. The grace makes those leases ordinary, so
+/// that they pipeline and stay off the disk. An ordinary lease costs the same whatever the grace.
+pub fn plain() -> Builder {
+    quiet().config("dlock.failover-grace-ms 86400000")
+}
 
-/// With notifications and persistence off, and no setting of the module.
+/// With the default settings, and no persistence.
 pub fn quiet() -> Builder {
     Server::builder().config("notify-keyspace-events \"\"")
 }
 
-pub fn plain() -> Builder {
-    quiet().config(RAISED_GRACE)
-}
-
-/// A rewrite would fall into one contender's turn.
-const AOF: &str = "appendonly yes\nappendfsync everysec\nauto-aof-rewrite-percentage 0";
-
-/// As people run it: with an AOF, and an event when a lock is free. Give it a replica too.
-pub fn deployed_with_default_grace() -> Builder {
-    Server::builder().config(AOF).config("dlock.events free")
-}
-
+/// With an AOF. A rewrite of it would fall into one contender's turn.
 pub fn deployed() -> Builder {
-    deployed_with_default_grace().config(RAISED_GRACE)
+    quiet().config("appendonly yes\nauto-aof-rewrite-percentage 0")
+}
+
+/// Such as `Redis 7.0.15`.
+pub fn name_of(server: &Server) -> String {
+    let product = if matches!(server.flavor(), Flavor::Valkey(..)) { "Valkey" } else { "Redis" };
+    let version = server.conn().info("server", &format!("{}_version", product.to_lowercase()));
+    format!("{product} {}", version.unwrap_or_default())
+}
+
+/// The names and binaries of `REDIS_SERVER`, and of the servers that have a lock of their own.
+pub fn all_servers() -> Vec<(String, PathBuf)> {
+    let fetch = |name| {
+        let mut script = Command::new(project_root().join("scripts/server.sh"));
+        let output = script.arg(name).stderr(Stdio::inherit()).output().expect("running a script");
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
+    };
+    let own = env::var_os("REDIS_SERVER").unwrap_or_else(|| "redis-server".into());
+    let mut servers: Vec<(String, PathBuf)> = Vec::new();
+    for binary in
+        [own.into()].into_iter().chain(["redis-8", "valkey-9"].map(fetch).into_iter().flatten())
+    {
+        let name = name_of(&quiet().binary(&binary).start());
+        if servers.iter().all(|it| it.0 != name) {
+            servers.push((name, binary));
+        }
+    }
+    servers
 }
 
 /// One sync after a small append, on the disk that the servers use.
@@ -48,72 +68,39 @@ pub fn sync_ms() -> f64 {
     Series::of(&times, |time| time.as_secs_f64() * 1e3).median()
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Setup {
-    Plain,
-    Replica,
-    Aof,
-    Notifications,
-}
-
-impl Setup {
-    pub const ALL: [Self; 4] = [Self::Plain, Self::Replica, Self::Aof, Self::Notifications];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "plain",
-            Self::Replica => "with a replica",
-            Self::Aof => "with AOF",
-            Self::Notifications => "with `KEd`",
-        }
-    }
-}
-
-/// A server for uncontended pairs.
+/// A primary with a replica, for uncontended pairs.
 pub struct Stage {
-    replica: Option<Server>,
+    replica: Server,
     pub server: Server,
 }
 
 impl Stage {
-    /// Enough held locks that the server's tables do not grow and shrink with every batch.
-    pub const RESIDENTS: usize = 1_200;
+    /// Enough keys that the server's tables do not grow and shrink with every batch.
+    const RESIDENTS: usize = 1_200;
 
-    pub fn start(builder: Builder, setup: Setup) -> Self {
-        let config = match setup {
-            Setup::Plain | Setup::Replica => "",
-            Setup::Aof => AOF,
-            Setup::Notifications => "notify-keyspace-events KEd",
-        };
-        let server = builder.config(config).start();
-        let replica = (setup == Setup::Replica).then(|| plain().start_replica_of(server.port()));
-        if setup == Setup::Notifications {
-            subscribe_and_discard(&server);
-        }
-        let half = Self::RESIDENTS / 2;
-        bulk::acquire(&Lock::new(Kind::Dlock, &server), bulk::lasting(0..half));
-        bulk::acquire(&Lock::new(Kind::SetDel, &server), bulk::lasting(half..Self::RESIDENTS));
+    pub fn start(builder: Builder) -> Self {
+        Self::with_replica(builder.clone(), builder)
+    }
+
+    pub fn with_replica(primary: Builder, replica: Builder) -> Self {
+        let server = primary.start();
+        let replica = replica.start_replica_of(server.port());
+        bulk::acquire(&Lock::new(Kind::SetDel, &server), bulk::lasting(0..Self::RESIDENTS));
         let stage = Self { replica, server };
         stage.settle();
         stage
     }
 
-    pub fn locks(&self) -> Vec<Lock<'_>> {
-        Kind::all_on(&self.server).into_iter().map(|kind| Lock::new(kind, &self.server)).collect()
-    }
-
     /// Keeps one contender's replication backlog out of the next one's turn.
     pub fn settle(&self) {
-        if let Some(replica) = &self.replica {
-            replica.catch_up_with(&self.server);
-        }
+        self.replica.catch_up_with(&self.server);
     }
 }
 
 /// Until the server ends. With nobody subscribed, Redis 8 skips the work of an event.
 pub fn subscribe_and_discard(server: &Server) {
     let mut wire = Wire::open(server.port());
-    wire.push(&[b"SUBSCRIBE", b"__keyevent@0__:dlock.free", b"free"]);
+    wire.push(&[b"SUBSCRIBE", b"__keyevent@0__:dlock.free", b"__keyevent@0__:del", b"free"]);
     wire.round_trip();
     thread::spawn(move || io::copy(&mut wire.stream, &mut io::sink()));
 }

@@ -1,4 +1,3 @@
-# The load program of `dlock-bench redisson`, which runs `make build` itself.
 MVN = mvn --batch-mode --quiet --strict-checksums
 CLIENT = ../../../../clients/java
 JAVAC = javac --release 17 -encoding UTF-8 \

@@ -1,9 +1,9 @@
-//! The workloads. Each runs on one thread and checks every reply.
+//! The workloads. Each checks every reply.
 
 pub mod bulk;
+pub mod fleet;
 pub mod flood;
 pub mod hot;
-pub mod jvm;
 pub mod pairs;
 
 use dlock_harness::{Conn, Server};

@@ -58,8 +58,7 @@ impl Kind {
             Self::SetDel => "SET + DEL (unsafe)",
             Self::SetDelex => "SET + DELEX",
             Self::SetDelifeq => "SET + DELIFEQ",
-            Self::SetScript => "SET + Lua",
-            Self::SetPublish => "SET + Lua, publishing",
+            Self::SetScript | Self::SetPublish => "SET + Lua",
             Self::RedissonStyle => "Redisson-style",
         }
     }
@@ -68,14 +67,11 @@ impl Kind {
         matches!(self, Self::Dlock | Self::DlockResendSafe)
     }
 
-    /// Every kind whose commands this server has.
-    pub fn all_on(server: &Server) -> Vec<Self> {
+    /// The native pair, or on an older server the Lua lock.
+    pub fn cheapest_safe_on(server: &Server) -> Self {
         let has = |name| !server.conn().call(&format!("COMMAND INFO {name}")).items()[0].is_null();
-        let mut kinds = vec![Self::Dlock, Self::DlockResendSafe, Self::SetDel];
-        kinds.extend(has("DELEX").then_some(Self::SetDelex));
-        kinds.extend(has("DELIFEQ").then_some(Self::SetDelifeq));
-        kinds.extend([Self::SetScript, Self::RedissonStyle]);
-        kinds
+        let native = [("DELEX", Self::SetDelex), ("DELIFEQ", Self::SetDelifeq)];
+        native.into_iter().find(|it| has(it.0)).map_or(Self::SetScript, |it| it.1)
     }
 }
 

@@ -19,7 +19,9 @@ fn release(lock: &Lock, claim: &Claim, grant: Answer) -> bool {
 
 fn for_every_kind(check: impl Fn(&Lock, Claim)) {
     let server = Server::start();
-    for (id, kind) in Kind::all_on(&server).into_iter().chain([Kind::SetPublish]).enumerate() {
+    let others = [Kind::DlockResendSafe, Kind::SetDel, Kind::SetPublish];
+    let kinds = hot::KINDS.into_iter().chain(others).chain([Kind::cheapest_safe_on(&server)]);
+    for (id, kind) in kinds.enumerate() {
         eprintln!("{kind:?}");
         check(&Lock::new(kind, &server), Claim::new(id, LONG_LEASE_MS));
     }

@@ -1,9 +1,6 @@
-//! What a run says: Markdown tables, verdicts and plots.
+//! What a run says: Markdown tables and verdicts.
 
 pub mod page;
-mod plot;
-
-pub use plot::Plot;
 
 use crate::stats::Series;
 
@@ -12,7 +9,6 @@ use crate::stats::Series;
 pub struct Findings {
     pub tables: Vec<Table>,
     pub targets: Vec<Target>,
-    pub plots: Vec<Plot>,
 }
 
 /// The first column names a row, and the others hold figures.
@@ -35,7 +31,7 @@ impl Table {
     }
 
     /// Padded, so that it reads in a terminal too.
-    pub fn markdown(&self, server: &str) -> String {
+    pub fn markdown(&self) -> String {
         let width = |column: usize| {
             let cells = self.rows.iter().chain([&self.header]).map(|row| &row[column]);
             cells.map(|cell| cell.chars().count()).fold(3, usize::max)
@@ -44,7 +40,7 @@ impl Table {
         let mut rule: Vec<_> = widths.iter().map(|width| "-".repeat(width - 1) + ":").collect();
         rule[0] = "-".repeat(widths[0]);
 
-        let mut text = format!("**{server}.** {}:\n\n", self.caption);
+        let mut text = format!("{}:\n\n", self.caption);
         for row in [&self.header, &rule].into_iter().chain(&self.rows) {
             text += &format!("| {:1$} |", row[0], widths[0]);
             for (cell, width) in row.iter().zip(&widths).skip(1) {
@@ -86,11 +82,19 @@ impl Target {
         }
     }
 
-    pub fn table(caption: &str, targets: Vec<Self>) -> Table {
-        let mut table = Table::new(caption, ["measure", "target", "measured", "holds"]);
+    pub fn verdicts(targets: &[Self]) -> Table {
+        let mut table = Table::new("Targets", ["measure", "target", "measured", "holds"]);
         for Self { measure, limit, measured, holds } in targets {
-            table.row(&measure, [limit, measured, if holds { "yes" } else { "**no**" }.into()]);
+            let verdict = if *holds { "yes" } else { "**no**" };
+            table.row(measure, [limit, measured, verdict].map(String::from));
         }
+        table
+    }
+
+    /// The figures alone, for the manual.
+    pub fn figures(caption: &str, targets: &[Self]) -> Table {
+        let mut table = Table::new(caption, ["measure", "result"]);
+        targets.iter().for_each(|it| table.row(&it.measure, [it.measured.clone()]));
         table
     }
 }
@@ -108,7 +112,7 @@ mod tests {
             Target::at_least("c", 1.1, &rounds, 0),
             Target::at_least("d", 2.0, &rounds, 0),
         ];
-        let expected = "**Redis 7.** Targets:
+        let expected = "Targets:
 
 | measure |        target | measured |  holds |
 | ------- | ------------: | -------: | -----: |
@@ -117,6 +121,6 @@ mod tests {
 | c       |  at least 1.1 |  1 (1–9) |    yes |
 | d       |    at least 2 |  1 (1–9) | **no** |
 ";
-        assert_eq!(Target::table("Targets", targets).markdown("Redis 7"), expected);
+        assert_eq!(Target::verdicts(&targets).markdown(), expected);
     }
 }

@@ -1,10 +1,26 @@
 //! Puts fresh figures in the performance page, whose prose stays as it is.
 
+use std::error::Error;
+use std::fs;
+use std::path::Path;
+
 const END: &str = "<!-- end -->";
+
+/// Each block has a name and its content. An empty one is a rival that could not be installed.
+pub fn rewrite(path: &Path, blocks: &[(String, String)]) -> Result<(), Box<dyn Error>> {
+    let mut page = fs::read_to_string(path)?;
+    for (name, content) in blocks {
+        if content.is_empty() {
+            return Err(format!("the page stays as it is, because `{name}` was left out").into());
+        }
+        page = replace_block(&page, name, content)?;
+    }
+    Ok(fs::write(path, page)?)
+}
 
 /// Replaces what stands between `<!-- name -->` and the next `<!-- end -->`. The page chooses what
 /// it shows, so one with no such block stays as it is.
-pub fn replace_block(page: &str, name: &str, content: &str) -> Result<String, String> {
+fn replace_block(page: &str, name: &str, content: &str) -> Result<String, String> {
     let start = format!("<!-- {name} -->");
     let Some((before, rest)) = page.split_once(&start) else { return Ok(page.into()) };
     let (_, after) = rest

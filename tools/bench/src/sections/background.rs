@@ -51,5 +51,5 @@ pub fn run(plan: &Plan) -> Findings {
         table.row(case, [number(keys as f64, 0), share.show(1)]);
         targets.push(Target::at_most(&format!("% of a core when {case}"), 5.0, &share, 1));
     }
-    Findings { tables: vec![table], targets, plots: vec![] }
+    Findings { tables: vec![table], targets }
 }

@@ -41,5 +41,5 @@ pub fn run(plan: &Plan) -> Findings {
     let counts = [rate, peak_keys as f64, peak_live as f64].map(|count| number(count, 0));
     table.row(&number(sent as f64, 0), counts.into_iter().chain([ratio.show(2)]));
     let target = Target::at_most("peak keys under churn, times the live locks", 4.0, &ratio, 2);
-    Findings { tables: vec![table], targets: vec![target], plots: vec![] }
+    Findings { tables: vec![table], targets: vec![target] }
 }

@@ -119,5 +119,5 @@ pub fn run(plan: &Plan) -> Findings {
     let measure =
         format!("cost among {many} holders and waiters, times that among {few}, at worst");
     let target = Target::at_most(&measure, 2.0, worst, 2);
-    Findings { tables: vec![table], targets: vec![target], plots: vec![] }
+    Findings { tables: vec![table], targets: vec![target] }
 }

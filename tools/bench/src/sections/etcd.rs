@@ -1,107 +1,100 @@
-//! Confirmed holds on three servers, against etcd's lock on three.
+//! DLOCK with replicas, against etcd's lock on three servers.
 
 use super::Plan;
 use crate::delay::Network;
-use crate::etcd::{Cluster, Programs};
-use crate::report::{Findings, Plot, Table, Target};
+use crate::etcd::{self, Cluster};
+use crate::load::fleet::{Fleet, Language, Round};
+use crate::report::{Findings, Table, Target};
 use crate::setup;
-use crate::stats::{Series, interleave};
+use crate::stats::{Series, interleave, number};
 use dlock_client::Client;
-use dlock_harness::Server;
+use dlock_harness::{Server, wait_until};
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-const CLIENTS: [(usize, &str); 2] = [(1, "1 client"), (64, "64 clients")];
-
-#[derive(Clone, Copy)]
-enum Contender {
-    EverySecond,
-    Always,
-    Etcd,
+struct Setup {
+    name: &'static str,
+    config: &'static str,
+    replicas: usize,
+    lease_seconds: u64,
+    /// The least ratio to etcd, with 64 clients.
+    target: Option<f64>,
 }
 
-impl Contender {
-    const ALL: [Self; 3] = [Self::EverySecond, Self::Always, Self::Etcd];
-}
+const CONFIRMED: Setup = Setup {
+    name: "confirmed holds",
+    config: "dlock.confirm-replicas 1",
+    replicas: 2,
+    lease_seconds: 30,
+    target: Some(10.0),
+};
 
-/// A primary and two replicas.
+const SETUPS: [Setup; 3] = [
+    CONFIRMED,
+    Setup {
+        name: "confirmed holds, `appendfsync always`",
+        config: "dlock.confirm-replicas 1\nappendfsync always",
+        target: None,
+        ..CONFIRMED
+    },
+    Setup { name: "60 s leases", config: "", replicas: 1, lease_seconds: 60, target: Some(3.0) },
+];
+
 struct Group {
-    replicas: [Server; 2],
+    replicas: Vec<Server>,
     primary: Server,
+    lease: Duration,
 }
 
 impl Group {
-    fn start(appendfsync: &str) -> Self {
-        let builder = setup::deployed()
-            .config("dlock.confirm-replicas 1")
-            .config(&format!("appendfsync {appendfsync}"));
+    fn start(setup: &Setup) -> Self {
+        let builder = setup::deployed().config(setup.config);
         let primary = builder.clone().start();
-        let replicas = [(); 2].map(|()| builder.clone().start_replica_of(primary.port()));
-        let group = Self { replicas, primary };
-        group.settle();
-        group
+        let start = |_| builder.clone().start_replica_of(primary.port());
+        let replicas = (0..setup.replicas).map(start).collect();
+        Self { replicas, primary, lease: Duration::from_secs(setup.lease_seconds) }
     }
 
-    /// Keeps the slower replica's work out of the next contender's turn.
-    fn settle(&self) {
-        self.replicas.iter().for_each(|replica| replica.catch_up_with(&self.primary));
-    }
-}
-
-struct Stage {
-    every_second: Group,
-    always: Group,
-    etcd: Cluster,
-    programs: Programs,
-    warm_up: Duration,
-    duration: Duration,
-}
-
-impl Stage {
-    fn pairs_a_second(&mut self, contender: Contender, network: Network, clients: usize) -> f64 {
-        let group = match contender {
-            Contender::EverySecond => &self.every_second,
-            Contender::Always => &self.always,
-            Contender::Etcd => {
-                let route = network.route(self.etcd.leader_port());
-                let Self { programs, warm_up, duration, .. } = self;
-                return programs.pairs_a_second(route.port, clients, *warm_up, *duration);
-            }
-        };
-        let route = network.route(group.primary.port());
+    fn pairs_a_second(&self, network: Network, threads: usize, time: Duration) -> f64 {
+        // A long lease does not wait for a replica that is not a member.
+        wait_until("the members", || {
+            self.primary.conn().info_int("dlock", "dlock_members") == self.replicas.len() as i64
+        });
+        let route = network.route(self.primary.port());
         let client = Client::open(&format!("redis://127.0.0.1:{}", route.port)).expect("a client");
-        take_and_release(&client, clients, self.warm_up);
-        let rate = take_and_release(&client, clients, self.duration);
-        group.settle();
+        self.take_and_release(&client, threads, time / 7);
+        let rate = self.take_and_release(&client, threads, time);
+        // Keeps the slower replica's work out of the next contender's turn.
+        self.replicas.iter().for_each(|replica| replica.catch_up_with(&self.primary));
         rate
     }
-}
 
-/// Gives the pairs a second, counted as etcd's load program counts them.
-fn take_and_release(client: &Client, threads: usize, duration: Duration) -> f64 {
-    let start = Instant::now();
-    let work = |index: usize| {
-        let lock = client.lock(format!("lock:{index:015}"));
-        let (mut pairs, mut last_token) = (0, None);
-        while start.elapsed() < duration {
-            let guard = lock.acquire().expect("acquiring");
-            assert!(guard.token() > last_token, "a token did not rise");
-            last_token = guard.token();
-            guard.release().expect("releasing");
-            pairs += 1;
-        }
-        pairs
-    };
-    let pairs: u32 = thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|index| scope.spawn(move || work(index))).collect();
-        workers.into_iter().map(|worker| worker.join().expect("a client thread")).sum()
-    });
-    f64::from(pairs) / start.elapsed().as_secs_f64()
+    fn take_and_release(&self, client: &Client, threads: usize, time: Duration) -> f64 {
+        let start = Instant::now();
+        let work = |index: usize| {
+            let lock = client.lock(format!("lock:{index:015}")).lease(self.lease);
+            let (mut pairs, mut last_token) = (0, None);
+            while start.elapsed() < time {
+                let guard = lock.acquire().expect("acquiring");
+                assert!(guard.token() > last_token, "a token did not rise");
+                last_token = guard.token();
+                guard.release().expect("releasing");
+                pairs += 1;
+            }
+            pairs
+        };
+        let pairs: u32 = thread::scope(|scope| {
+            let workers: Vec<_> = (0..threads).map(|it| scope.spawn(move || work(it))).collect();
+            workers.into_iter().map(|worker| worker.join().expect("a client thread")).sum()
+        });
+        f64::from(pairs) / start.elapsed().as_secs_f64()
+    }
 }
 
 pub fn run(plan: &Plan) -> Findings {
-    match Programs::prepare().and_then(|programs| Ok((programs.version()?, programs))) {
-        Ok((version, programs)) => compare(plan, programs, &version),
+    match Language::Go.build().and_then(|()| etcd::prepare()) {
+        Ok((program, version)) => compare(plan, &program, &version),
         Err(reason) => {
             eprintln!("etcd is left out: {reason}");
             Findings::default()
@@ -109,57 +102,54 @@ pub fn run(plan: &Plan) -> Findings {
     }
 }
 
-fn compare(plan: &Plan, programs: Programs, version: &str) -> Findings {
-    let mut stage = Stage {
-        etcd: Cluster::start(&programs),
-        every_second: Group::start("everysec"),
-        always: Group::start("always"),
-        programs,
-        warm_up: plan.millis(50),
-        duration: plan.millis(350),
-    };
-    let (mut rows, mut syncs) = (Vec::new(), Vec::new());
-    let mut plot = Plot::new("etcd", "Pairs a second on three servers (more is better)", 0);
-    let mut targets = Vec::new();
+fn compare(plan: &Plan, program: &Path, version: &str) -> Findings {
+    let (mut cluster, groups) = (Cluster::start(program), SETUPS.each_ref().map(Group::start));
+    let contenders = [None, Some(&groups[0]), Some(&groups[1]), Some(&groups[2])];
+    let (mut columns, mut syncs, time) = (Vec::new(), Vec::new(), plan.millis(350));
     for network in Network::ALL {
-        for (clients, name) in CLIENTS {
-            let rounds = interleave(plan.rounds, &Contender::ALL, |&contender| {
+        let route = network.route(cluster.leader_port());
+        let mut fleet = Fleet::start(Language::Go, "etcd", 1);
+        for clients in [1, 64] {
+            let (port, workers_each) = (route.port, clients);
+            let round = Round {
+                port,
+                pool: 0,
+                variant: "-",
+                is_hot: false,
+                processes: 1,
+                workers_each,
+                time,
+            };
+            // This one makes the leases.
+            fleet.run(round);
+            let rounds = interleave(plan.rounds, &contenders, |contender| {
                 // A disk's pace changes, so it is sampled throughout.
                 syncs.push(setup::sync_ms());
-                stage.pairs_a_second(contender, network, clients)
+                match contender {
+                    Some(group) => group.pairs_a_second(network, clients, time),
+                    None => fleet.run(round).per_second,
+                }
             });
-            let [every_second, always, etcd] =
-                Contender::ALL.map(|it| Series::of(&rounds[it as usize], |rate| *rate));
-            let cells = [
-                etcd.show(0),
-                every_second.show(0),
-                every_second.over(&etcd).show(1),
-                always.show(0),
-                always.over(&etcd).show(1),
-            ];
-            rows.push((format!("{name}, {}", network.name()), cells));
-            if network == Network::Loopback {
-                plot.group(name.into());
-                plot.bar("DLOCK, sync each second", every_second.median());
-                plot.bar("DLOCK, sync each write", always.median());
-                plot.bar("etcd, sync each write", etcd.median());
-                let measure = format!(
-                    "pairs a second with confirmed holds and `everysec`, {name}, times etcd"
-                );
-                targets.push(Target::at_least(&measure, 10.0, &every_second.over(&etcd), 1));
-            }
+            columns.push(Vec::from_iter(rounds.iter().map(|it| Series::of(it, |rate| *rate))));
         }
     }
-    let caption = format!(
-        "Uncontended pairs a second on three servers: DLOCK with confirmed holds at two settings \
-         of `appendfsync`, and etcd {version}, which syncs every write to disk. One `fdatasync` \
-         takes {} ms on this disk",
-        Series::of(&syncs, |ms| *ms).show(2)
-    );
+
+    let sync = Series::of(&syncs, |ms| *ms).show(2);
     let mut table = Table::new(
-        &caption,
-        ["load", "etcd", "DLOCK, `everysec`", "times etcd", "DLOCK, `always`", "times etcd"],
+        &format!("Pairs a second, and the ratio to etcd. One `fdatasync` takes {sync} ms"),
+        ["lock", "1 client", "64 clients", "1 client, +1 ms", "64 clients, +1 ms"],
     );
-    rows.into_iter().for_each(|(name, cells)| table.row(&name, cells));
-    Findings { tables: vec![table], targets, plots: vec![plot] }
+    table.row(&format!("etcd {version}"), columns.iter().map(|it| number(it[0].median(), 0)));
+    let mut targets = Vec::new();
+    for (setup, index) in SETUPS.iter().zip(1..) {
+        let ratio = |column: &[Series]| column[index].over(&column[0]);
+        let cell = |it: &Vec<Series>| {
+            format!("{} ({})", number(it[index].median(), 0), number(ratio(it).median(), 1))
+        };
+        table.row(setup.name, columns.iter().map(cell));
+        let measure = format!("{}: pairs a second, 64 clients, times etcd", setup.name);
+        targets
+            .extend(setup.target.map(|it| Target::at_least(&measure, it, &ratio(&columns[1]), 1)));
+    }
+    Findings { tables: vec![table], targets }
 }

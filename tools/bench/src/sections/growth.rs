@@ -78,5 +78,5 @@ pub fn run(plan: &Plan) -> Findings {
     let worst = ratios.iter().max_by(|a, b| a.median().total_cmp(&b.median())).expect("a command");
     let measure = format!("cost at {many}, times that at {few}, for the worst command");
     let target = Target::at_most(&measure, 2.0, worst, 2);
-    Findings { tables: vec![table], targets: vec![target], plots: vec![] }
+    Findings { tables: vec![table], targets: vec![target] }
 }

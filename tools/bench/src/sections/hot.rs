@@ -3,7 +3,7 @@
 use super::Plan;
 use crate::load::hot::{self, Crowd, KINDS, Outcome};
 use crate::locks::{Kind, Lock};
-use crate::report::{Findings, Plot, Table, Target};
+use crate::report::{Findings, Table, Target};
 use crate::setup;
 use crate::stats::{Series, interleave, number};
 
@@ -59,10 +59,6 @@ pub fn run(plan: &Plan) -> Findings {
             "server busy",
         ],
     );
-    let mut plots = [
-        Plot::new("hot-rate", "Grants a second on one hot lock (more is better)", 0),
-        Plot::new("hot-wait", "The longest wait in a round of 400 ms, in ms (less is better)", 1),
-    ];
     for &(size, kind) in &cases {
         let series = |value| series(size, kind, value);
         let cells = [
@@ -74,12 +70,6 @@ pub fn run(plan: &Plan) -> Findings {
             format!("{:.0}%", series(|outcome| outcome.cost.busy_percent()).median()),
         ];
         table.row(&format!("{size}, {}", kind.name()), cells);
-        for (plot, value) in plots.iter_mut().zip([rate, longest_wait_ms]) {
-            if kind == KINDS[0] {
-                plot.group(format!("{size} contenders"));
-            }
-            plot.bar(kind.name(), series(value).median());
-        }
     }
 
     let dlock = |size, value| series(size, Kind::Dlock, value);
@@ -92,5 +82,5 @@ pub fn run(plan: &Plan) -> Findings {
         Target::at_least("hot lock: grants a second at 512, times Redisson-style", 20.0, &lead, 0),
         Target::at_most("hot lock: gap in grants, in the worst round", 1.0, &worst(gap), 0),
     ];
-    Findings { tables: vec![table], targets, plots: plots.into() }
+    Findings { tables: vec![table], targets }
 }

@@ -76,5 +76,5 @@ pub fn run(plan: &Plan) -> Findings {
         let measure = format!("cost of a key among 1,000, times that among 10, for {name}");
         targets.push(Target::at_most(&measure, 2.0, &ratio, 2));
     }
-    Findings { tables: vec![table], targets, plots: vec![] }
+    Findings { tables: vec![table], targets }
 }

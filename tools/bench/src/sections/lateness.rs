@@ -84,5 +84,5 @@ pub fn run(plan: &Plan) -> Findings {
     }
     let p99 = results.series(Kind::Dlock, |round| round.percentile(99));
     let target = Target::at_most("lateness of `dlock.free`, p99 in ms", 5.0, &p99, 2);
-    Findings { tables: vec![table], targets: vec![target], plots: vec![] }
+    Findings { tables: vec![table], targets: vec![target] }
 }

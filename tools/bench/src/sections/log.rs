@@ -6,7 +6,7 @@ use crate::load::bulk;
 use crate::load::pairs::{PIPELINE, Pairs};
 use crate::locks::{Kind, Lock};
 use crate::report::{Findings, Table, Target};
-use crate::setup::{self, Setup, Stage};
+use crate::setup;
 use crate::stats::{Series, interleave};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -16,9 +16,9 @@ const PAIRS: usize = 40 * PIPELINE;
 const POLL: Duration = Duration::from_millis(200);
 
 pub fn run(plan: &Plan) -> Findings {
-    let stage = Stage::start(callgrind::around(setup::plain()), Setup::Plain);
-    let lock = Lock::new(Kind::Dlock, &stage.server);
-    let (mut conn, mut counter) = (stage.server.conn(), Counter::new(&stage.server));
+    let server = callgrind::around(setup::plain()).start();
+    let lock = Lock::new(Kind::Dlock, &server);
+    let (mut conn, mut counter) = (server.conn(), Counter::new(&server));
     let (mut pairs, leases) = (Pairs::connect(&lock, 1, PIPELINE), plan.count(10_000));
     pairs.run(PAIRS);
     let pair = interleave(plan.slow_rounds, &[0, 1_024], |max_len| {
@@ -46,5 +46,5 @@ pub fn run(plan: &Plan) -> Findings {
         let measure = format!("instructions for {name}, times those with no log");
         Target::at_most(&measure, limit, &on.over(&off), 3)
     });
-    Findings { tables: vec![table], targets: targets.into(), plots: vec![] }
+    Findings { tables: vec![table], targets: targets.into() }
 }

@@ -12,7 +12,7 @@ use std::time::Instant;
 pub fn run(plan: &Plan) -> Findings {
     let (mut rows, mut syncs, mut targets) = (Vec::new(), Vec::new(), Vec::new());
     for (count, group) in [(0, "no replica"), (2, "two replicas")] {
-        let builder = setup::deployed_with_default_grace();
+        let builder = setup::deployed();
         let primary = builder.clone().start();
         let replicas: Vec<_> =
             (0..count).map(|_| builder.clone().start_replica_of(primary.port())).collect();
@@ -50,5 +50,5 @@ pub fn run(plan: &Plan) -> Findings {
     );
     let mut table = Table::new(&caption, ["clients", "ordinary", "long", "ratio"]);
     rows.into_iter().for_each(|(name, cells)| table.row(&name, cells));
-    Findings { tables: vec![table], targets, plots: vec![] }
+    Findings { tables: vec![table], targets }
 }

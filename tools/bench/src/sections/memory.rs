@@ -1,12 +1,13 @@
 //! Memory for many held locks, and what is left once they are released.
 
-use super::{Plan, holder_name};
+use super::Plan;
 use crate::load::bulk;
 use crate::locks::{Kind, Lock};
 use crate::report::{Findings, Table, Target};
 use crate::setup;
 use crate::stats::{Series, number};
-use dlock_harness::{Conn, Flavor, wait_for};
+use dlock_harness::{Conn, wait_for};
+use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -28,8 +29,8 @@ fn settled(conn: &mut Conn) -> [f64; 2] {
     })
 }
 
-fn measure(kind: Kind, count: usize) -> Footprint {
-    let server = setup::plain().config("hz 100").start();
+fn measure(binary: &Path, kind: Kind, count: usize) -> Footprint {
+    let server = setup::plain().binary(binary).config("hz 100").start();
     let (lock, mut conn) = (Lock::new(kind, &server), server.conn());
     // The first use of a command allocates its latency histogram.
     bulk::acquire(&lock, bulk::lasting(0..1));
@@ -47,31 +48,20 @@ fn measure(kind: Kind, count: usize) -> Footprint {
 }
 
 pub fn run(plan: &Plan) -> Findings {
-    let kinds = [Kind::Dlock, Kind::SetDel, Kind::RedissonStyle];
-    let footprints = kinds.map(|kind| measure(kind, plan.locks));
-    let [dlock, set, _] = &footprints;
-
     let mut table = Table::new(
         &format!("Bytes for each of {} locks", number(plan.locks as f64, 0)),
-        ["lock", "allocated", "times SET NX PX", "resident", "allocated after release"],
+        ["server", "DLOCK", "`SET NX PX`", "DLOCK, resident", "DLOCK, after release"],
     );
-    for (kind, footprint) in kinds.into_iter().zip(&footprints) {
-        let cells = [
-            number(footprint.allocated, 1),
-            number(footprint.allocated / set.allocated, 2),
-            number(footprint.resident, 0),
-            number(footprint.left, 2),
-        ];
-        table.row(&holder_name(kind), cells);
+    let mut targets = Vec::new();
+    for (name, binary) in setup::all_servers() {
+        let [dlock, set] = [Kind::Dlock, Kind::SetDel].map(|it| measure(&binary, it, plan.locks));
+        let bytes = [dlock.allocated, set.allocated, dlock.resident].map(|it| number(it, 0));
+        table.row(&name, bytes.into_iter().chain([number(dlock.left, 2)]));
+        // Newer servers pack a string with its key and expiry, which they cannot do for a module.
+        let limit = if name.starts_with("Redis 7") { 1.28 } else { 1.55 };
+        let ratio = Series::single(dlock.allocated / set.allocated);
+        let measure = format!("{name}: memory for a lock, times `SET NX PX`");
+        targets.push(Target::at_most(&measure, limit, &ratio, 2));
     }
-
-    // Newer servers pack a string with its key and expiry, which they cannot do for a module.
-    let limit = if setup::plain().start().flavor() < Flavor::Redis(8, 0) { 1.3 } else { 1.6 };
-    let ratio = Series::single(dlock.allocated / set.allocated);
-    let left = Series::single(dlock.left);
-    let targets = vec![
-        Target::at_most("memory for a lock, times SET NX PX", limit, &ratio, 3),
-        Target::at_most("memory left after release, bytes a lock", 1.0, &left, 2),
-    ];
-    Findings { tables: vec![table], targets, plots: vec![] }
+    Findings { tables: vec![table], targets }
 }

@@ -2,24 +2,21 @@
 
 mod background;
 mod churn;
-mod confirmed;
+mod clients;
+mod cost;
 mod crowds;
-mod deployed;
 mod etcd;
 mod growth;
 mod hot;
-mod instructions;
 mod keys;
 mod lateness;
 mod log;
 mod long;
 mod memory;
-mod pairs;
-mod python;
-mod redisson;
 mod renewal;
 mod rust;
 mod session;
+mod sessions;
 mod stall;
 mod tangle;
 
@@ -32,32 +29,28 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
 pub enum Section {
-    /// Server CPU for a pair with a replica, an AOF and an event, against a Lua lock
-    Deployed,
-    /// The Java client against Redisson (needs a JDK and Maven)
-    Redisson,
-    /// Confirmed holds on three servers, against the lock of etcd on three
+    /// The primary's CPU for a pair, against the server's own lock, also on Redis 8 and Valkey 9
+    Cost,
+    /// Memory for a million locks, and its return, on the same servers
+    Memory,
+    /// Confirmed holds and long leases, against the lock of etcd
     Etcd,
-    /// Confirmed holds against unconfirmed ones
-    Confirmed,
+    /// The Java client against Redisson
+    Java,
+    /// The Go client against redsync
+    Go,
+    /// The Node client against node-redlock
+    Node,
+    /// The Python client against redis-py's Lock
+    Python,
+    /// The Rust client against raw commands, and on a hot lock
+    Rust,
     /// Confirmed requests that share one connection, against one at a time
     Session,
     /// Long leases against ordinary ones, with and without replicas
     Long,
-    /// The Rust client against raw commands, and on a hot lock
-    Rust,
-    /// The Python package against redis-py's Lock
-    Python,
-    /// Instructions for a pair, counted by callgrind
-    Instructions,
-    /// Server CPU for a pipelined pair, also with a replica, AOF and notifications
-    Pipelined,
-    /// Pairs with one command in flight on each connection
-    Unpipelined,
     /// One lock with 8, 64 and 512 contenders
     Hot,
-    /// Memory for a million locks, and its return
-    Memory,
     /// How late the end of a lease is announced, among a million locks
     Lateness,
     /// The longest pause when a million locks end together
@@ -68,6 +61,8 @@ pub enum Section {
     Keys,
     /// The cost of a request on a lock with 100,000 holders and waiters, against 1,000
     Crowds,
+    /// The cost of a request among 10,000 sessions, against 1,000
+    Sessions,
     /// Another client's PING, among 10,000 waiters for overlapping keys
     Tangle,
     /// Whether 100,000 AUTORENEW holds survive a flood of other commands
@@ -85,24 +80,22 @@ impl Section {
         self.to_possible_value().expect("no section is hidden").get_name().into()
     }
 
-    /// Whether it measures a server with a replica, an AOF and events. Those sections come first.
-    pub fn is_deployed(self) -> bool {
-        self < Self::Instructions
+    /// Those sections come first.
+    pub fn has_a_rival(self) -> bool {
+        self < Self::Rust
     }
 
     pub fn run(self, plan: &Plan) -> Findings {
         match self {
-            Self::Deployed => deployed::run(plan),
-            Self::Redisson => redisson::run(plan),
+            Self::Cost => cost::run(plan),
             Self::Etcd => etcd::run(plan),
-            Self::Confirmed => confirmed::run(plan),
+            Self::Java => clients::run(plan, &clients::JAVA),
+            Self::Go => clients::run(plan, &clients::GO),
+            Self::Node => clients::run(plan, &clients::NODE),
+            Self::Python => clients::run(plan, &clients::PYTHON),
+            Self::Rust => rust::run(plan),
             Self::Session => session::run(plan),
             Self::Long => long::run(plan),
-            Self::Rust => rust::run(plan),
-            Self::Python => python::run(plan),
-            Self::Instructions => instructions::run(plan),
-            Self::Pipelined => pairs::pipelined(plan),
-            Self::Unpipelined => pairs::unpipelined(plan),
             Self::Hot => hot::run(plan),
             Self::Memory => memory::run(plan),
             Self::Lateness => lateness::run(plan),
@@ -110,6 +103,7 @@ impl Section {
             Self::Growth => growth::run(plan),
             Self::Keys => keys::run(plan),
             Self::Crowds => crowds::run(plan),
+            Self::Sessions => sessions::run(plan),
             Self::Tangle => tangle::run(plan),
             Self::Renewal => renewal::run(plan),
             Self::Churn => churn::run(plan),
@@ -126,14 +120,14 @@ pub struct Plan {
     pub slow_rounds: usize,
     pub locks: usize,
     quick: bool,
-    /// Where callgrind's profile is kept.
-    profile: PathBuf,
+    /// Where callgrind's profiles are kept.
+    out: PathBuf,
 }
 
 impl Plan {
-    pub fn new(quick: bool, profile: PathBuf) -> Self {
+    pub fn new(quick: bool, out: PathBuf) -> Self {
         let (rounds, slow_rounds, locks) = if quick { (1, 1, 20_000) } else { (7, 3, 1_000_000) };
-        Self { rounds, slow_rounds, locks, quick, profile }
+        Self { rounds, slow_rounds, locks, quick, out }
     }
 
     fn count(&self, full: usize) -> usize {
@@ -160,10 +154,6 @@ impl<R> Results<R> {
     fn series(&self, kind: Kind, value: impl Fn(&R) -> f64) -> Series {
         let (_, rounds) = self.0.iter().find(|entry| entry.0 == kind).expect("a measured kind");
         Series::of(rounds, value)
-    }
-
-    fn ratio(&self, kind: Kind, base: Kind, value: impl Fn(&R) -> f64) -> Series {
-        self.series(kind, &value).over(&self.series(base, &value))
     }
 }
 

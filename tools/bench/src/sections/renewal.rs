@@ -45,5 +45,5 @@ pub fn run(plan: &Plan) -> Findings {
         .row(&number(holds as f64, 0), [number(lost, 0), number(sets as f64 / cost.wall, 0), busy]);
     let target =
         Target::at_most("`AUTORENEW` holds lost under load", 0.0, &Series::single(lost), 0);
-    Findings { tables: vec![table], targets: vec![target], plots: vec![] }
+    Findings { tables: vec![table], targets: vec![target] }
 }

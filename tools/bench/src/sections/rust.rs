@@ -3,7 +3,7 @@
 use super::Plan;
 use crate::delay::Network;
 use crate::report::{Findings, Table, Target};
-use crate::setup::{self, Setup, Stage};
+use crate::setup::{self, Stage};
 use crate::stats::{Series, interleave};
 use dlock_client::{Client, Lock};
 use dlock_harness::{Conn, PATIENCE};
@@ -146,7 +146,7 @@ fn hot(plan: &Plan, stage: &Stage) -> Vec<Vec<Contest>> {
 }
 
 pub fn run(plan: &Plan) -> Findings {
-    let stage = Stage::start(setup::deployed(), Setup::Replica);
+    let stage = Stage::start(setup::deployed());
     let mut pair_table = Table::new(
         "The Rust client's time to take and release a free lock",
         ["network", "client, µs", "raw commands, µs", "times raw commands"],
@@ -172,5 +172,5 @@ pub fn run(plan: &Plan) -> Findings {
             targets.push(Target::at_most(&hot, 2.0, &commands, 2));
         }
     }
-    Findings { tables: vec![pair_table, hot_table], targets, plots: vec![] }
+    Findings { tables: vec![pair_table, hot_table], targets }
 }

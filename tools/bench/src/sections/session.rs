@@ -60,5 +60,5 @@ pub fn run(plan: &Plan) -> Findings {
     table.row("in a session", [single.show(0), many.show(0), ratio.show(1)]);
     let measure = "confirmed pairs a second in a session, 64 in flight, times one at a time";
     let targets = vec![Target::at_least(measure, 20.0, &ratio, 1)];
-    Findings { tables: vec![table], targets, plots: vec![] }
+    Findings { tables: vec![table], targets }
 }

@@ -76,5 +76,5 @@ pub fn run(plan: &Plan) -> Findings {
         Target::at_most("longest stall when all leases end together, ms", 20.0, &expiry, 1),
         Target::at_most("longest stall on `FLUSHALL ASYNC`, ms", 20.0, &flush, 1),
     ];
-    Findings { tables: vec![table], targets, plots: vec![] }
+    Findings { tables: vec![table], targets }
 }

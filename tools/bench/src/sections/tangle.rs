@@ -82,5 +82,5 @@ pub fn run(plan: &Plan) -> Findings {
     let p99 =
         Series::of(&rounds, |it| it[1..].iter().map(|it| it.percentile(99)).fold(0.0, f64::max));
     let target = Target::at_most(&format!("`PING` among {crowd}, p99 in ms"), 5.0, &p99, 2);
-    Findings { tables: vec![table], targets: vec![target], plots: vec![] }
+    Findings { tables: vec![table], targets: vec![target] }
 }

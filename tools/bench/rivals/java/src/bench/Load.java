@@ -10,13 +10,7 @@ import java.util.concurrent.locks.Lock;
 import java.util.function.Function;
 import java.util.function.IntFunction;
 
-/**
- * Runs one round for each line of its input, and ends with the input or at the first error. Its
- * arguments are the library and the file of the {@link Guard}.
- *
- * <p>A line is {@code PORT plain|fair own|hot THREADS START MILLIS POOL}, with the start in Unix
- * milliseconds. The answer is {@code GRANTS ALL_GRANTS LONGEST_WAIT_NANOS}.
- */
+/** The load in Java. tools/bench/src/load/fleet.rs describes its input and output. */
 public final class Load {
   private Load() {}
 

@@ -1,13 +1,11 @@
-# The load program for the benchmark's `etcd` section.
 ROOT = ../../../..
-OUT ?= $(ROOT)/target/rivals/etcd-load
 export CGO_ENABLED = 0
 
 .PHONY: build lint
 
 build:
 	@$(ROOT)/scripts/setup.sh go
-	go build -buildvcs=false -o "$(OUT)" .
+	go build -buildvcs=false -o $(ROOT)/target/rivals/go-load .
 
 lint:
 	@$(ROOT)/scripts/setup.sh go
