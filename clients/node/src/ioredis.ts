@@ -109,7 +109,18 @@ function connection(copy: Redis | Cluster, onBroken: (cause: unknown) => void): 
   copy.on("end", () => onBroken(new Error("Connection is closed.")));
   return {
     connect: async () => copy.connect(),
-    send: async ({ name, words }) => copy.call(name, words),
+    send: async ({ name, words }) => {
+      const reply = copy.call(name, words);
+      if ("stream" in copy) gatherWrites(copy.stream);
+      return reply;
+    },
     destroy: () => copy.disconnect(),
   };
+}
+
+/** ioredis makes a system call for each command. The rest of this tick's can share one. */
+function gatherWrites(stream: Redis["stream"] | undefined): void {
+  if (stream?.writableCorked !== 0) return;
+  stream.cork();
+  process.nextTick(() => stream.uncork());
 }

@@ -7,6 +7,10 @@ export const YEAR_MS = 365 * 24 * 3600 * 1000;
 const MOST_KEYS = 1000;
 const MOST_LABEL_BYTES = 128;
 const DEFAULT_LEASE_MS = 30_000;
+const LOCK_SETTINGS = new Set<string>([
+  ...(["waitMs", "leaseMs", "signal", "autoRenew", "label", "inside"] as const),
+  ...(["shared", "limit", "weight", "minHoldMs", "maxHoldMs"] as const),
+] satisfies (keyof LockSettings)[]);
 
 export interface HoldTerms {
   leaseMs: number;
@@ -64,10 +68,11 @@ export function holdTerms(settings: ResumeSettings, maxHoldMs = Infinity): HoldT
 }
 
 export function lockTerms(settings: LockSettings): LockTerms {
-  const { limit, weight, minHoldMs, maxHoldMs, shared = limit !== undefined, ...rest } = settings;
-  const { waitMs = 10_000, leaseMs, autoRenew, signal, label = "", inside: _, ...unknown } = rest;
+  const { limit, weight, minHoldMs, maxHoldMs, shared = limit !== undefined } = settings;
+  const { waitMs = 10_000, label = "" } = settings;
   // To ignore a mistyped `minHoldMs` or `limit` would give a different lock in silence.
-  for (const name in unknown) throw new TypeError(`${name} is not a setting of a lock.`);
+  const unknown = Object.keys(settings).find((name) => !LOCK_SETTINGS.has(name));
+  if (unknown !== undefined) throw new TypeError(`${unknown} is not a setting of a lock.`);
   if (typeof waitMs !== "number" || Number.isNaN(waitMs)) {
     throw new TypeError("waitMs must be a number.");
   }
@@ -84,6 +89,6 @@ export function lockTerms(settings: LockSettings): LockTerms {
   if (weight !== undefined) options.push("WEIGHT", integer("weight", weight, 1, limit));
   if (minHoldMs !== undefined) options.push("MINHOLD", integer("minHoldMs", minHoldMs));
   if (maxHoldMs !== undefined) options.push("MAXHOLD", integer("maxHoldMs", maxHoldMs));
-  const hold = holdTerms({ leaseMs, autoRenew, signal }, maxHoldMs);
-  return { ...hold, waitMs, label, options: options.map(String) };
+  const { leaseMs, autoRenew, signal } = holdTerms(settings, maxHoldMs);
+  return { leaseMs, autoRenew, signal, waitMs, label, options: options.map(String) };
 }
