@@ -16,6 +16,9 @@ final class LettuceTransport implements Transport {
   private final Line commands;
   private final Line polls;
 
+  /** Not for a cluster, where Lettuce blocks to connect to each node of a batch. */
+  private final Batches batches;
+
   /** Makes a cluster's client look for its nodes again. It is null outside a cluster. */
   private final Runnable refresh;
 
@@ -25,6 +28,7 @@ final class LettuceTransport implements Transport {
   LettuceTransport(
       Threads threads, Supplier<StatefulConnection<String, String>> connect, Runnable refresh) {
     this.refresh = refresh;
+    batches = new Batches(threads);
     BackOff connects = new BackOff(0);
     commands = new Line(threads, connect, refresh != null, connects);
     polls = new Line(threads, connect, refresh != null, connects);
@@ -84,7 +88,11 @@ final class LettuceTransport implements Transport {
             refreshIfDue(command);
           }
         });
-    connection.dispatch(sent);
+    if (line == commands && refresh == null) {
+      batches.dispatch(connection, sent);
+    } else {
+      connection.dispatch(sent);
+    }
   }
 
   private void recover(
