@@ -3,11 +3,13 @@
 use crate::threads::{locked, spawn};
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// More than one, so that a resend need not wait behind the command that it replaces.
 const MAX_THREADS: usize = 4;
 const MAX_BATCH: usize = 256;
+/// How long items wait for a batch that is under way. One large batch costs less than several.
+const PATIENCE: Duration = Duration::from_millis(1);
 const IDLE_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Batches<T> {
@@ -20,11 +22,13 @@ struct Queue<T> {
     threads: usize,
     /// How many of those are working on a batch.
     busy: usize,
+    last_start: Instant,
 }
 
 impl<T: Send + 'static> Batches<T> {
     pub fn new() -> Arc<Self> {
-        let queue = Mutex::new(Queue { items: VecDeque::new(), threads: 0, busy: 0 });
+        let (items, last_start) = (VecDeque::new(), Instant::now());
+        let queue = Mutex::new(Queue { items, threads: 0, busy: 0, last_start });
         Arc::new(Self { queue, filled: Condvar::new() })
     }
 
@@ -54,8 +58,14 @@ impl<T: Send + 'static> Batches<T> {
                 queue.threads -= 1;
                 return;
             }
+            let pause = PATIENCE.saturating_sub(queue.last_start.elapsed());
+            if queue.busy > 0 && count < MAX_BATCH && !pause.is_zero() {
+                let woken = self.filled.wait_timeout(queue, pause);
+                queue = woken.unwrap_or_else(PoisonError::into_inner).0;
+                continue;
+            }
             let batch = queue.items.drain(..count).collect();
-            queue.busy += 1;
+            (queue.busy, queue.last_start) = (queue.busy + 1, Instant::now());
             drop(queue);
             work(batch);
             queue = locked(&self.queue);

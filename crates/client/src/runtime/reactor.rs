@@ -14,7 +14,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// With this many commands in flight, callers leave theirs to the sender threads, which pipeline them.
+/// With this many commands in flight and callers waiting, the sender threads pipeline the commands.
 const CROWD: usize = 4;
 
 /// Who sends the command that a change calls for.
@@ -105,8 +105,9 @@ impl Reactor {
         let mut state = locked(&self.state);
         let result = change(&mut state.engine, Instant::now());
         let mut transmits = state.engine.poll_transmits();
-        let may_send = sender == Sender::Caller && state.in_flight < CROWD;
-        let own = transmits.pop_if(|_| may_send);
+        // The holder of a hot lock is alone in sending, and everybody waits for its release.
+        let is_quiet = state.in_flight == 0 || state.in_flight + state.wakers.len() < CROWD;
+        let own = transmits.pop_if(|_| sender == Sender::Caller && is_quiet);
         state.in_flight += usize::from(own.is_some());
         self.flush(state, transmits);
         if let Some(transmit) = own {
