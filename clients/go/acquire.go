@@ -62,8 +62,11 @@ func (c *Client) await(ctx context.Context, t *terms, o *owner) (p promise, err 
 	if t.wait > 0 {
 		limit = least(t.wait, forever-lateness) + lateness
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
+	if limit < forever {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
 	left := func() time.Duration { return t.wait - time.Since(start) }
 	isForeign := func(err error) bool { return c.ForeignIsBusy && isReply(err, "WRONGTYPE ") }
 	mayPass := func(err error) bool {

@@ -31,6 +31,7 @@ type Client struct {
 	serial atomic.Int64
 	open   context.Context
 	close  context.CancelFunc
+	idle   chan func()
 
 	// mu guards these, and every session, request and lease.
 	mu       sync.Mutex
@@ -46,7 +47,7 @@ func New(rdb redis.UniversalClient) *Client {
 	if _, err := rand.Read(random); err != nil {
 		panic(err)
 	}
-	c := &Client{Timeout: 5 * time.Second, redis: rdb, name: hex.EncodeToString(random)}
+	c := &Client{Timeout: 5 * time.Second, redis: rdb, name: hex.EncodeToString(random), idle: make(chan func())}
 	c.sessions, c.requests, c.leases = map[int64]*session{}, map[int64]*request{}, map[*lease]struct{}{}
 	c.open, c.close = context.WithCancel(context.Background())
 	return c
@@ -78,9 +79,9 @@ func (c *Client) newOwner(label string) string {
 
 // send sends one command. go-redis ignores contexts by default, so the limit is kept here.
 func (c *Client) send(ctx context.Context, limit time.Duration, verb string, keys []string, rest ...any) (any, error) {
-	words := []any{"DLOCK." + verb}
+	words := append(make([]any, 0, 2+len(keys)+len(rest)), "DLOCK."+verb)
 	if len(keys) > 1 {
-		words = []any{"DLOCK.M" + verb, len(keys)}
+		words = append(words[:0], "DLOCK.M"+verb, len(keys))
 	}
 	firstKey := len(words)
 	for _, key := range keys {
@@ -91,7 +92,7 @@ func (c *Client) send(ctx context.Context, limit time.Duration, verb string, key
 	command := redis.NewCmd(ctx, append(words, rest...)...)
 	command.SetFirstKeyPos(int8(firstKey))
 	done := make(chan error, 1)
-	go func() { done <- c.redis.Process(ctx, command) }()
+	c.spawn(func() { done <- c.redis.Process(ctx, command) })
 	select {
 	case err := <-done:
 		if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
@@ -101,6 +102,28 @@ func (c *Client) send(ctx context.Context, limit time.Duration, verb string, key
 	case <-ctx.Done():
 	}
 	return nil, fail(ErrUnavailable, "no reply to DLOCK."+verb+" in time")
+}
+
+// spawn runs a job on a goroutine that has run one lately, as a new one must first grow its stack.
+func (c *Client) spawn(job func()) {
+	select {
+	case c.idle <- job:
+	default:
+		go c.serve(job)
+	}
+}
+
+func (c *Client) serve(job func()) {
+	life, end := context.WithTimeout(c.open, time.Second)
+	defer end()
+	for {
+		job()
+		select {
+		case job = <-c.idle:
+		case <-life.Done():
+			return
+		}
+	}
 }
 
 // persist repeats an attempt while its failure may pass, until ctx ends. It returns the last error.

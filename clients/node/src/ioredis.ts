@@ -15,6 +15,9 @@ interface Client {
 /** `disconnect` does not end a question to a Sentinel, so only this frees its socket. */
 const SENTINEL_TIMEOUT_MS = 5000;
 
+/** The server can work on so much while the rest is being written. */
+const BATCH_BYTES = 4096;
+
 /** The package has its own time limits and resends, and adds the prefix itself. */
 const NODE_OPTIONS = {
   lazyConnect: true,
@@ -120,7 +123,11 @@ function connection(copy: Redis | Cluster, onBroken: (cause: unknown) => void): 
 
 /** ioredis makes a system call for each command. The rest of this tick's can share one. */
 function gatherWrites(stream: Redis["stream"] | undefined): void {
-  if (stream?.writableCorked !== 0) return;
-  stream.cork();
-  process.nextTick(() => stream.uncork());
+  if (stream?.writableCorked === 0) {
+    stream.cork();
+    process.nextTick(() => stream.uncork());
+  } else if (stream && stream.writableLength >= BATCH_BYTES) {
+    stream.uncork();
+    stream.cork();
+  }
 }

@@ -15,6 +15,10 @@ type Claim = {
   mayBeOnItsWay?: boolean;
 };
 
+const dropped = new FinalizationRegistry<Lease>((lease) =>
+  lease.cancel({ message: "the program dropped it without a release." }),
+);
+
 /** The part of a hold that the client's timers keep alive. */
 export class Lease {
   readonly claim: Claim;
@@ -37,6 +41,11 @@ export class Lease {
     client.active.add(this);
     this.#keep(grant);
     if (client.state !== "open") this.cancel(closedError());
+  }
+
+  /** The lease is lost if the garbage collector takes `handle`. */
+  endWith(handle: object): void {
+    dropped.register(handle, this, this);
   }
 
   /** It is made on demand, as that costs more than the rest of a hold. */
@@ -162,6 +171,8 @@ export class Lease {
 
   #stop(): void {
     clearTimeout(this.#timer);
+    // The registry would keep the lease in memory until a full collection.
+    dropped.unregister(this);
     this.#spareAtExit?.();
     this.#client.active.delete(this);
     this.#grant.forget();

@@ -11,14 +11,10 @@ import { clientTerms, holdTerms, integer, keyList, lockTerms } from "./settings.
 import { settled } from "./time.js";
 import type { ClientSettings, Hold, Keys, LockSettings, Locks } from "./types.js";
 
-const dropped = new FinalizationRegistry<Lease>((lease) =>
-  lease.cancel({ message: "the program dropped it without a release." }),
-);
-
 /** A hold that is renewed only for as long as somebody could release it. */
 function handOut(lease: Lease): Hold {
   const hold = new LiveHold(lease);
-  dropped.register(hold, lease);
+  lease.endWith(hold);
   return hold;
 }
 
