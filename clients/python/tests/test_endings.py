@@ -34,7 +34,7 @@ def test_the_hold_of_a_thread_that_has_ended_runs_out(client, key, monkeypatch):
         thread.start()
         thread.join()
         until(lambda: info(client, key) is None)
-    assert expiries(client) >= before + 2
+    until(lambda: expiries(client) >= before + 2)
 
 
 async def test_the_hold_of_a_task_that_has_ended_runs_out(client, aclient, key, monkeypatch):
