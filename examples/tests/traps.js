@@ -1,4 +1,4 @@
-// The traps of docs/clients.md, sprung with the Node clients. Usage: traps.js FUNCTION PORT
+// The traps of docs/raw-commands.md, sprung with the Node clients. Usage: traps.js FUNCTION PORT
 import assert from "node:assert/strict";
 import { Cluster, Redis } from "ioredis";
 import { createClient } from "redis";

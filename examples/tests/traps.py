@@ -1,4 +1,4 @@
-"""The traps of docs/clients.md, sprung with redis-py. Usage: traps.py FUNCTION PORT"""
+"""The traps of docs/raw-commands.md, sprung with redis-py. Usage: traps.py FUNCTION PORT"""
 
 import sys
 import time

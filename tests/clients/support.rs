@@ -18,7 +18,7 @@ pub const KEY: &str = "job";
 /// Long enough to be renewed in time on a loaded machine, and short enough to wait out.
 pub const LEASE: Duration = Duration::from_secs(2);
 
-/// The rights that docs/rust.md lists for an ACL user.
+/// The least rights with which a client can hold a lock.
 pub const LOCKING: &str = "+dlock.acquire +dlock.renew +dlock.release +dlock.abandon +dlock.poll";
 
 /// The path of the command.

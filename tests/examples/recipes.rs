@@ -3,13 +3,11 @@
 use super::program::Program;
 use super::{calls, end_grace, server_in_grace};
 use crate::support::Checks;
-use dlock_harness::{Proxy, Server, project_root, wait_until};
-use std::fs::read_to_string;
+use dlock_harness::{Proxy, Server, wait_until};
 use std::time::{Duration, Instant};
 
 struct Client {
     driver: &'static str,
-    recipe: &'static str,
     pool: i64,
     crowd: i64,
     gave_up: &'static str,
@@ -17,18 +15,12 @@ struct Client {
 
 const GO: Client = Client {
     driver: "go/driver/main.go",
-    recipe: "go/lock.go",
     pool: 20,
     crowd: 60,
     gave_up: "context deadline exceeded",
 };
-const JAVA: Client = Client {
-    driver: "java/Driver.java",
-    recipe: "java/Hold.java",
-    pool: 8,
-    crowd: 20,
-    gave_up: "lock: busy",
-};
+const JAVA: Client =
+    Client { driver: "java/Driver.java", pool: 8, crowd: 20, gave_up: "lock: busy" };
 const LEASE: i64 = 600_000;
 /// Longer than the recipes' `KEEP` and the libraries' read time-outs.
 const PAST_TIME_OUTS: Duration = Duration::from_secs(6);
@@ -215,16 +207,6 @@ fn failed_work_releases_and_a_lost_lock_is_reported(client: &Client) {
     unblock(&server);
 }
 
-fn the_page_shows_the_tested_code(client: &Client) {
-    let page = read_to_string(project_root().join("docs/clients.md")).unwrap();
-    let file = read_to_string(project_root().join("examples").join(client.recipe)).unwrap();
-    // The page leaves out the imports, which end at the first empty line after them.
-    let (_, code) = file[file.rfind("import ").unwrap()..].split_once("\n\n/").unwrap();
-    let language = client.recipe.split('/').next().unwrap();
-    let block = format!("```{language}\n/{code}```\n");
-    assert!(page.contains(&block), "docs/clients.md should have:\n{block}");
-}
-
 macro_rules! with_each_client {
     ($($name:ident,)*) => {$(
         mod $name {
@@ -250,7 +232,6 @@ with_each_client! {
     validity_counts_from_the_successful_send,
     too_few_replicas_and_a_grace_pass,
     failed_work_releases_and_a_lost_lock_is_reported,
-    the_page_shows_the_tested_code,
 }
 
 #[test]
@@ -267,22 +248,4 @@ fn a_go_duration_is_a_lease_of_347_days_unless_the_server_limits_it() {
     assert!(report.starts_with("failed a ERR") && report.contains("max-lease-ms"), "{report}");
     assert_free(&server);
     assert_holds(&server, &program.ask("hold a 30000 600000"));
-}
-
-#[test]
-fn the_commands_on_the_pages_succeed() {
-    let read = |page| read_to_string(project_root().join("docs").join(page)).unwrap();
-    let pages = ["clients.md", "examples.md"].map(read).concat();
-    let commands: Vec<_> = pages.lines().filter(|line| line.starts_with("DLOCK.")).collect();
-    assert!(!commands.is_empty());
-    let server = Server::start();
-    let mut conn = server.conn();
-    let mut token = 0;
-    for command in commands {
-        let reply = conn.call(&command.replace("<token>", &token.to_string()));
-        assert!(reply.code().is_none() && !reply.is_null(), "{command}: {reply:?}");
-        if command.contains("ACQUIRE") {
-            token = reply.int();
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! What docs/clients.md says of the real clients. Each test runs the function of its name in
+//! What docs/raw-commands.md says of the real clients. Each test runs the function of its name in
 //! examples/tests/traps.py or traps.js, which holds the assertions.
 
 use super::program::Program;

@@ -18,9 +18,12 @@ pub struct Block {
 }
 
 pub fn all() -> Vec<Page> {
-    let entries = fs::read_dir(project_root().join("docs")).unwrap();
-    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let docs = names.filter(|name| name.ends_with(".md")).map(|name| format!("docs/{name}"));
+    let in_folder = |folder| {
+        let entries = fs::read_dir(project_root().join(folder)).unwrap();
+        entries.map(move |entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+    };
+    let docs = ["docs", "docs/contributing"].into_iter().flat_map(in_folder);
+    let docs = docs.filter(|path| path.ends_with(".md"));
     let mut paths: Vec<_> = docs.chain(["README.md".into(), "CHANGELOG.md".into()]).collect();
     paths.sort();
     paths.iter().map(|path| Page::read(path)).collect()

@@ -20,7 +20,7 @@ pub enum Kind {
     Python,
     Node,
     Java,
-    /// Compiled as a doctest, by this crate or by `dlock-client`.
+    /// Compiled as a doctest, by `dlock-client`.
     Rust,
     Lua,
     Sql,
@@ -29,11 +29,8 @@ pub enum Kind {
 
 /// The page, a piece of the block, and the reason.
 const NOT_RUN: &[(&str, &str, &str)] = &[
-    ("clients", "func WithLock", "tests/examples runs the file that it is copied from"),
-    ("clients", "record Hold", "tests/examples runs the file that it is copied from"),
-    ("clients", "class KeyFirstCommand", "it needs a cluster, and examples/tests/traps.js has one"),
     ("commands", "owner|*", "it is syntax"),
-    ("design", "server/worker", "it is a diagram"),
+    ("contributing/design", "server/worker", "it is a diagram"),
     ("examples", "examples/run", "tests/examples runs these programs"),
     ("go", "go mod edit", "it needs a registry; make -C clients/go test-install does the same"),
     ("go", "package main", "make -C clients/go test-install runs it"),
@@ -45,12 +42,11 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("install", "docker compose", "it needs Docker"),
     ("java", "<dependency>", "it needs Maven; make -C clients/java test-install uses the jar"),
     ("monitoring", "prometheus-redis-exporter", "tests/operations runs it"),
-    ("monitoring", "rate(dlock_grants", "tests/operations sends it to Prometheus"),
-    ("monitoring", "sum(dlock_holds", "tests/operations sends it to Prometheus"),
+    ("monitoring", "rate(dlock_grants", "tests/operations sends them to Prometheus"),
     ("node", "npm install", "it needs a registry; make -C clients/node test-install does the same"),
     ("operations", "dlock break", "it needs a held lock, and tests/operations runs the runbook"),
-    ("performance", "callgrind_annotate", "it needs the profile of a benchmark"),
     ("python", "pip install", "it needs a registry; make -C clients/python test-install does it"),
+    ("raw-commands", "KeyFirstCommand", "it needs a cluster, and examples/tests/traps.js has one"),
     ("rust", "cargo add", "it changes the reader's own project"),
     ("spring", "<dependency>", "it needs Maven; make -C clients/java test-install uses the jar"),
     ("spring", "@WithLock", "it needs Spring Boot, and examples/spring does the same"),
@@ -76,7 +72,7 @@ fn kind(block: &Block) -> Option<Kind> {
         "python" => Kind::Python,
         "js" => Kind::Node,
         "java" => Kind::Java,
-        "rust,no_run" if ["README.md", "docs/rust.md"].contains(&&*block.page) => Kind::Rust,
+        "rust,no_run" if block.page == "docs/rust.md" => Kind::Rust,
         "lua" => Kind::Lua,
         "sql" => Kind::Sql,
         "sh" if all_start(&["make "]) => Kind::Make,

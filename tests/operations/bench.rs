@@ -11,15 +11,15 @@ fn bench(args: &str) -> Output {
 
 #[test]
 fn a_quick_run_judges_the_targets_of_its_sections() {
-    // Every section but those that need valgrind or a shipped client.
+    // Every section but those that need valgrind, another server or a shipped client.
     let output = bench(
-        "--quick confirmed session long Pipelined unpipelined hot memory lateness stall growth keys crowds \
+        "--quick session long Hot lateness stall growth keys crowds sessions \
          renewal tangle churn background",
     );
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8_lossy(&output.stdout);
     let verdicts = text.lines().filter(|row| row.ends_with("yes |") || row.ends_with("**no** |"));
-    assert_eq!(verdicts.count(), 24, "{text}");
+    assert_eq!(verdicts.count(), 20, "{text}");
     assert!(!text.contains("NaN") && !text.contains("Instructions"), "{text}");
 }
 

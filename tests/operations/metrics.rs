@@ -18,7 +18,7 @@ struct Monitor {
 impl Monitor {
     fn start(server: &Server) -> Self {
         let (page, host) = (read(PAGE), Host::new(&server.url()));
-        server.conn().ok(line(&page, "ACL SETUSER"));
+        server.conn().ok(line(&read("docs/operations.md"), "ACL SETUSER exporter"));
         // A server outside a cluster has claimed this port and does not use it.
         let target = format!("127.0.0.1:{}", server.bus_port());
         host.write("dlock.lua", &read("deploy/prometheus/dlock.lua"));
@@ -87,7 +87,7 @@ fn the_page_lists_every_field_and_every_alert() {
     let rows: String = page.lines().filter(|line| line.starts_with('|')).collect();
     assert_eq!(fields, names(&rows).into_iter().map(String::from).collect());
     for name in read(ALERTS).lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
-        line(&page, &format!("| `{name}` |"));
+        assert!(rows.contains(&format!("`{name}`")), "{name}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! The rules of a lock: holds, queues, deadlines, tokens, grace and the stored format.
 //!
 //! Nothing here knows of Redis or reads a clock. The caller says what some keys hold and what time
-//! it is, and gets back the [`Effects`] to carry out. docs/design.md has the words and invariants.
+//! it is, and gets back the [`Effects`] to carry out. docs/contributing/design.md has the words and invariants.
 
 #![forbid(unsafe_code)]
 

@@ -1,5 +1,5 @@
 //! Every decision about the locks of one server, Sentinel service or Cluster, with no I/O and no
-//! clock. docs/writing-a-client.md has the rules.
+//! clock. docs/contributing/writing-a-client.md has the rules.
 //!
 //! A driver tells the [`Engine`] what has happened and what time it is. It then asks what to send,
 //! whom to wake and when to call again.

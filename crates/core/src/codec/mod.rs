@@ -1,4 +1,4 @@
-//! The encoding behind RDB, `DUMP`, AOF and replication. docs/format.md lays it out.
+//! The encoding behind RDB, `DUMP`, AOF and replication. docs/contributing/format.md lays it out.
 //!
 //! Records that have been written must open for ever: a change needs a new version, and the
 //! readers for the old ones stay.

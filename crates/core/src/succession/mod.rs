@@ -2,7 +2,7 @@
 //! next owner.
 //!
 //! A server promises time only if whoever may succeed it will have the hold, or will wait it out.
-//! docs/safety.md has the argument.
+//! docs/contributing/safety.md has the argument.
 
 // What is written and sent.
 mod testament;

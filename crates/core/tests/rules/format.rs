@@ -5,7 +5,7 @@ use dlock_core::codec::{self, Damage, Elapsed};
 use dlock_core::limits::{MAX_DEPTH, MAX_DURATION, MAX_INTEGER, MAX_TOKEN};
 use dlock_core::{Change, Engine, Hold, Mode, Now, Origin, Time};
 
-/// As docs/format.md lays it out. It must open in every later release.
+/// As docs/contributing/format.md lays it out. It must open in every later release.
 const VERSION_1: &[u8] = b"\x01X\
     \x80\x04\xb7\x28\x17\x65\x06\x00\
     \x07\x00\x00\x00\x00\x00\x00\

@@ -58,7 +58,9 @@ def main(library: str, guard_file: str) -> None:
             for worker in range(int(workers)):
                 key = f"{library}:python:" + (keys if keys == "hot" else f"{os.getpid()}:{worker}")
                 lock = locker(connect(port), variant, key)
-                results.append(threads.submit(repeat, lock, guard if keys == "hot" else None, *times))
+                results.append(
+                    threads.submit(repeat, lock, guard if keys == "hot" else None, *times)
+                )
         in_time, grants, waits = zip(*(it.result() for it in results), strict=True)
         print(sum(in_time), sum(grants), round(max(waits) * 1e9), flush=True)
 

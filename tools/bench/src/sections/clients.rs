@@ -46,7 +46,7 @@ pub const JAVA: Contest = Contest {
         ("Redisson, fair", "redisson", "fair"),
     ],
     hot_workers_each: WORKERS,
-    warm_up_ms: 12_000,
+    warm_up_ms: 20_000,
     targets: &[(LOADS[0], 2, 1.5), (LOADS[1], 2, 3.0), (Load::Hot, 3, 15.0)],
 };
 
@@ -134,7 +134,7 @@ pub fn run(plan: &Plan, contest: &Contest) -> Findings {
     let mut arena = Arena::start(plan, contest);
     let cases = |network, load| Vec::from_iter(contenders.iter().map(|&it| (network, load, it)));
     // Each process sees only a quarter of the grants, so the code for waiting is slow to get compiled.
-    for (load, share) in [(Load::Everywhere, 1), (Load::Hot, 1), (LOADS[1], 4), (LOADS[0], 6)] {
+    for (load, share) in [(Load::Everywhere, 3), (Load::Hot, 1), (LOADS[1], 3), (LOADS[0], 10)] {
         for case in cases(Network::Loopback, load) {
             arena.run(case, plan.millis(contest.warm_up_ms / share));
         }
