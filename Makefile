@@ -82,11 +82,11 @@ test-release: setup module ## Check the data and the clients of each release (ne
 
 SUPPORTED = redis-7.0.12 redis-7.0 redis-7.2 redis-7.4 redis-8 valkey-9
 REFUSED = redis-6.2 redis-7.0.0 redis-7.0.11
-test-matrix: test-refusal test-ranges ## Run test and test-release on Redis 7.0.12 to 8 and on Valkey 9, and test-ranges
-	@set -e; for name in $(SUPPORTED); do \
-	  server=$$(scripts/server.sh $$name); $$server --version; \
-	  $(MAKE) test REDIS_SERVER=$$server; $(MAKE) test-release REDIS_SERVER=$$server; \
-	done
+test-matrix: test-refusal test-ranges $(SUPPORTED:%=test-on-%) ## Run test and test-release on Redis 7.0.12 to 8 and on Valkey 9, and test-ranges
+
+test-on-%:
+	@set -e; server=$$(scripts/server.sh $*); $$server --version; \
+	  $(MAKE) test test-release REDIS_SERVER=$$server
 
 test-ranges: setup ## Test each client with the oldest and the newest of its Redis libraries
 	@set -e; for language in java python node; do $(MAKE) -C clients/$$language test-matrix; done
