@@ -18,7 +18,8 @@ fn status(url: &str, words: &str) -> String {
 
 #[test]
 fn waiting_finds_the_contended_among_thousands_with_no_scan() {
-    let server = Server::start();
+    // The grace makes the leases ordinary, so that they pipeline.
+    let server = Server::builder().config("dlock.failover-grace-ms 900000").start();
     server.conn().pipeline((0..2_000).map(|key| format!("DLOCK.ACQUIRE k{key} ann 600000")));
     let _first = queue(&server, "k999", "bob");
     let waited = || {
