@@ -152,7 +152,8 @@ fn a_downgrade_lets_a_reader_in_and_only_a_majority_of_revocations_ends_the_hold
     let servers = [Server::start(), Server::start(), Server::start()];
     let lock = across(&servers, Quorum::Majority).lease(Duration::from_secs(600));
     let guard = lock.acquire().unwrap();
-    await_held(&servers, guard.owner());
+    // The first poll brings the grant. A downgrade gives up a vote that the client has not heard of.
+    wait_until("every vote", || servers.iter().all(|server| calls(server, "dlock.poll") >= 2));
     guard.downgrade().unwrap();
     lock.shared().acquire().unwrap().release().unwrap();
     let revoke = |server: &Server| server.conn().call(&format!("DLOCK.REVOKE {KEY}")).int();
