@@ -39,6 +39,7 @@ systemctl reset-failed
 serves
 rm -r $override
 systemctl daemon-reload
+sed -i 's#/usr/local/lib/dlock/#/usr/lib/dlock/#' $conf
 
 dpkg --remove dlock 2>&1 | grep 'redis.conf still uses DLOCK'
 cp -p /root/redis.conf $conf
