@@ -1,7 +1,7 @@
 //! What a server owes one client: its hold, an answer, and a sensible one.
 
 use super::{Hold, Rule, Violation};
-use crate::history::{Call, Op, Outage, Outcome};
+use crate::history::{Call, Op, Outage, Outcome, Place};
 use crate::limits::NO_PAUSE;
 use std::time::Duration;
 
@@ -15,7 +15,12 @@ pub fn ended_early(hold: &Hold, outages: &[Outage]) -> Option<Violation> {
     let forgotten = outages.iter().any(|outage| {
         outage.forgets_holds && outage.start <= denial.answered && hold.asked <= outage.end
     });
-    (denial.answered < if forgotten { hold.promised_as_long } else { hold.promised })
+    // A shipped client gives a hold up a little early, for the drift of clocks and for rounding.
+    let margin = match (denial.place, hold.ops[0].call) {
+        (Place::Library, Call::Acquire(request)) => request.lease / 100 + Duration::from_millis(4),
+        _ => Duration::ZERO,
+    };
+    (denial.answered + margin < if forgotten { hold.promised_as_long } else { hold.promised })
         .then(|| Violation::among(Rule::EndedEarly, &[hold]))
 }
 

@@ -192,6 +192,16 @@ fn a_hold_lasts_its_lease_unless_a_fault_may_lose_it() {
 }
 
 #[test]
+fn a_shipped_client_may_give_up_by_its_margin_and_no_sooner() {
+    let lost_at = |at| {
+        let ops = after_grant((at, at), Call::Check, NotHeld);
+        broken(&ops.map(|op| Op { place: Place::Library, ..op }))
+    };
+    assert_eq!(lost_at(95), NONE);
+    assert_eq!(lost_at(94), [Rule::EndedEarly]);
+}
+
+#[test]
 fn a_release_may_find_nothing_only_when_resent() {
     assert_eq!(broken(&after_grant((10, 11), RELEASE, NotHeld)), [Rule::EndedEarly]);
     let [first, lost] = after_grant((10, 11), RELEASE, NoAnswer);
