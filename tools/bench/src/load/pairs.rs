@@ -22,12 +22,7 @@ pub struct Pairs<'a> {
 
 impl<'a> Pairs<'a> {
     pub fn connect(lock: &'a Lock, connections: usize, depth: usize) -> Self {
-        Self::through(lock.server.port(), lock, connections, depth)
-    }
-
-    /// `port` leads to the lock's server.
-    pub fn through(port: u16, lock: &'a Lock, connections: usize, depth: usize) -> Self {
-        let wires = (0..connections).map(|_| Wire::open(port)).collect();
+        let wires = (0..connections).map(|_| lock.connect()).collect();
         Self { lock, wires, depth, lease_ms: LEASE_MS }
     }
 
