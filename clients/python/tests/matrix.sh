@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the package's tests on the oldest and the newest of each range, each in its own environment.
-# A row takes python3 if its own Python is not on the PATH, and says which it took.
+# Its Python comes from conda-forge, through micromamba.
 set -euo pipefail
 : "${DLOCK_TEST_PORT:?must be the port of a server with the module}"
 cd "$(dirname "$0")/.."
@@ -10,8 +10,9 @@ status=0
 
 # Usage: row PYTHON LIBRARY VERSIONS [REQUIREMENT...]
 row() {
-  local python=python$1 venv=$target/python-matrix/$1-$2-${3//[^0-9.]/} ignore=()
-  "$python" -c '' 2>/dev/null || python=python3
+  local prefix=$target/python-matrix/$1 ignore=()
+  local python=$prefix/bin/python venv=$prefix-$2-${3//[^0-9.]/}
+  [[ -x $python ]] || micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "python=$1"
   "$python" -m venv --clear --without-pip "$venv"
   "$target/venv/bin/python" -m pip --python "$venv/bin/python" install \
     "$2$3" "${@:4}" pytest pytest-asyncio gevent .
