@@ -4,7 +4,7 @@ use crate::load::bulk;
 use crate::locks::{Kind, Lock};
 use crate::stats::Series;
 use crate::wire::Wire;
-use dlock_harness::{Builder, Flavor, Server, project_root};
+use dlock_harness::{Builder, Flavor, Server, project_root, wait_until};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -68,32 +68,41 @@ pub fn sync_ms() -> f64 {
     Series::of(&times, |time| time.as_secs_f64() * 1e3).median()
 }
 
-/// A primary with a replica, for uncontended pairs.
-pub struct Stage {
-    replica: Server,
-    pub server: Server,
+/// A primary and its replicas.
+pub struct Group {
+    replicas: Vec<Server>,
+    pub primary: Server,
 }
 
-impl Stage {
+impl Group {
     /// Enough keys that the server's tables do not grow and shrink with every batch.
     const RESIDENTS: usize = 1_200;
 
-    pub fn start(builder: Builder) -> Self {
-        Self::with_replica(builder.clone(), builder)
+    pub fn start(builder: &Builder, replicas: usize) -> Self {
+        Self::around(builder.clone().start(), builder, replicas)
     }
 
-    pub fn with_replica(primary: Builder, replica: Builder) -> Self {
-        let server = primary.start();
-        let replica = replica.start_replica_of(server.port());
-        bulk::acquire(&Lock::new(Kind::SetDel, &server), bulk::lasting(0..Self::RESIDENTS));
-        let stage = Self { replica, server };
-        stage.settle();
-        stage
+    pub fn around(primary: Server, replica: &Builder, replicas: usize) -> Self {
+        let start = |_| replica.clone().start_replica_of(primary.port());
+        Self { replicas: (0..replicas).map(start).collect(), primary }
+    }
+
+    pub fn with_residents(self) -> Self {
+        bulk::acquire(&Lock::new(Kind::SetDel, &self.primary), bulk::lasting(0..Self::RESIDENTS));
+        self.settle();
+        self
     }
 
     /// Keeps one contender's replication backlog out of the next one's turn.
     pub fn settle(&self) {
-        self.replica.catch_up_with(&self.server);
+        self.replicas.iter().for_each(|replica| replica.catch_up_with(&self.primary));
+    }
+
+    /// A long lease does not wait for a replica that is not a member.
+    pub fn await_members(&self) {
+        wait_until("the members", || {
+            self.primary.conn().info_int("dlock", "dlock_members") == self.replicas.len() as i64
+        });
     }
 }
 

@@ -4,7 +4,7 @@ use super::Plan;
 use crate::delay::{Network, Route};
 use crate::load::fleet::{Fleet, Language, Outcome, Round};
 use crate::report::{Findings, Table, Target};
-use crate::setup::{self, Stage};
+use crate::setup::{self, Group};
 use crate::stats::{Series, interleave, number};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -78,7 +78,7 @@ type Case = (Network, Load, Contender);
 struct Arena {
     fleets: BTreeMap<&'static str, Fleet>,
     routes: [Route; 2],
-    stage: Stage,
+    group: Group,
     processes: usize,
     hot_workers_each: usize,
 }
@@ -89,14 +89,14 @@ impl Arena {
             if plan.quick { (2, 4) } else { (PROCESSES, contest.hot_workers_each) };
         // Redisson has up to a connection a thread, and the relay four descriptors for each.
         rlimit::increase_nofile_limit(4_096).expect("raising the limit on open files");
-        let stage = Stage::start(setup::deployed());
-        let routes = Network::ALL.map(|network| network.route(stage.server.port()));
+        let group = Group::start(&setup::deployed(), 1).with_residents();
+        let routes = Network::ALL.map(|network| network.route(group.primary.port()));
         let mut fleets = BTreeMap::new();
         for &(_, library, _) in contest.contenders {
             let start = || Fleet::start(contest.language, library, processes);
             fleets.entry(library).or_insert_with(start);
         }
-        Self { fleets, routes, stage, processes, hot_workers_each }
+        Self { fleets, routes, group, processes, hot_workers_each }
     }
 
     fn run(&mut self, (network, load, (_, library, variant)): Case, time: Duration) -> Outcome {
@@ -110,7 +110,7 @@ impl Arena {
         let pool = if network == Network::Loopback { 8 } else { WORKERS };
         let round = Round { port, pool, variant, is_hot, processes, workers_each, time };
         let outcome = self.fleets.get_mut(library).expect("a fleet").run(round);
-        self.stage.settle();
+        self.group.settle();
         outcome
     }
 

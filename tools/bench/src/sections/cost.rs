@@ -6,7 +6,7 @@ use crate::load::Cost;
 use crate::load::pairs::{PIPELINE, Pairs};
 use crate::locks::{Kind, Lock};
 use crate::report::{Findings, Table, Target};
-use crate::setup::{self, Stage};
+use crate::setup::{self, Group};
 use crate::stats::{Series, interleave, number};
 use std::fs;
 
@@ -17,7 +17,7 @@ type Contender = (Kind, bool);
 
 /// One series for each contender. `measure` gets connections that have been used already.
 fn measure(
-    stage: &Stage,
+    group: &Group,
     contenders: &[Contender],
     rounds: usize,
     (connections, depth): (usize, usize),
@@ -30,15 +30,15 @@ fn measure(
             // The class of `del` also has the `expire` of each `SET PX`.
             _ => [b"free", b"Eg"],
         };
-        let mut conn = stage.server.conn();
+        let mut conn = group.primary.conn();
         let set =
             [b"CONFIG", &b"SET"[..], b"dlock.events", events, b"notify-keyspace-events", classes];
         assert_eq!(conn.call_args(&set), "OK");
-        let lock = Lock::new(kind, &stage.server);
+        let lock = Lock::new(kind, &group.primary);
         let mut pairs = Pairs::connect(&lock, connections, depth);
         pairs.run(connections * depth);
         let result = measure((kind, publishes), &mut pairs);
-        stage.settle();
+        group.settle();
         result
     });
     results.iter().map(|rounds| Series::of(rounds, |it| *it)).collect()
@@ -48,9 +48,9 @@ pub fn run(plan: &Plan) -> Findings {
     let mut findings = Findings::default();
     for (name, binary) in setup::all_servers() {
         let builder = setup::deployed().binary(binary);
-        let stage = Stage::start(builder.clone());
-        setup::subscribe_and_discard(&stage.server);
-        let rival = Kind::cheapest_safe_on(&stage.server);
+        let group = Group::start(&builder, 1).with_residents();
+        setup::subscribe_and_discard(&group.primary);
+        let rival = Kind::cheapest_safe_on(&group.primary);
         let publisher = if rival == Kind::SetScript { Kind::SetPublish } else { rival };
         let contenders = [
             (rival, false),
@@ -60,16 +60,17 @@ pub fn run(plan: &Plan) -> Findings {
             (Kind::Dlock, true),
         ];
         let cpu = |load, count: usize| {
-            measure(&stage, &contenders, 3 * plan.rounds, load, |_, pairs| {
-                Cost::of(&stage.server, || pairs.run(count)).cpu_us_each(count as f64)
+            measure(&group, &contenders, 3 * plan.rounds, load, |_, pairs| {
+                Cost::of(&group.primary, || pairs.run(count)).cpu_us_each(count as f64)
             })
         };
         let pipelined = cpu((4, PIPELINE), plan.count(12_800));
         let unpipelined = cpu((32, 1), plan.count(1_600));
 
-        let stage = Stage::with_replica(callgrind::around(builder.clone()), builder);
-        setup::subscribe_and_discard(&stage.server);
-        let mut counter = Counter::new(&stage.server);
+        let primary = callgrind::around(builder.clone()).start();
+        let group = Group::around(primary, &builder, 1).with_residents();
+        setup::subscribe_and_discard(&group.primary);
+        let mut counter = Counter::new(&group.primary);
         let count = |(kind, publishes): Contender, pairs: &mut Pairs<'_>| {
             let profile = counter.profile(|| pairs.run(COUNTED_PAIRS));
             if !publishes {
@@ -78,7 +79,7 @@ pub fn run(plan: &Plan) -> Findings {
             }
             profile.total() / COUNTED_PAIRS as f64
         };
-        let instructions = measure(&stage, &contenders, plan.slow_rounds, (1, PIPELINE), count);
+        let instructions = measure(&group, &contenders, plan.slow_rounds, (1, PIPELINE), count);
 
         let mut table = Table::new(
             &format!("{name}: the primary's work for a pair, and its ratio to {}", rival.name()),

@@ -5,10 +5,9 @@ use crate::delay::Network;
 use crate::etcd::{self, Cluster};
 use crate::load::fleet::{Fleet, Language, Round};
 use crate::report::{Findings, Table, Target};
-use crate::setup;
+use crate::setup::{self, Group};
 use crate::stats::{Series, interleave, number};
 use dlock_client::Client;
-use dlock_harness::{Server, wait_until};
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -41,32 +40,24 @@ const SETUPS: [Setup; 3] = [
     Setup { name: "60 s leases", config: "", replicas: 1, lease_seconds: 60, target: Some(3.0) },
 ];
 
-struct Group {
-    replicas: Vec<Server>,
-    primary: Server,
+struct Contender {
+    group: Group,
     lease: Duration,
 }
 
-impl Group {
+impl Contender {
     fn start(setup: &Setup) -> Self {
-        let builder = setup::deployed().config(setup.config);
-        let primary = builder.clone().start();
-        let start = |_| builder.clone().start_replica_of(primary.port());
-        let replicas = (0..setup.replicas).map(start).collect();
-        Self { replicas, primary, lease: Duration::from_secs(setup.lease_seconds) }
+        let group = Group::start(&setup::deployed().config(setup.config), setup.replicas);
+        Self { group, lease: Duration::from_secs(setup.lease_seconds) }
     }
 
     fn pairs_a_second(&self, network: Network, threads: usize, time: Duration) -> f64 {
-        // A long lease does not wait for a replica that is not a member.
-        wait_until("the members", || {
-            self.primary.conn().info_int("dlock", "dlock_members") == self.replicas.len() as i64
-        });
-        let route = network.route(self.primary.port());
+        self.group.await_members();
+        let route = network.route(self.group.primary.port());
         let client = Client::open(&format!("redis://127.0.0.1:{}", route.port)).expect("a client");
         self.take_and_release(&client, threads, time / 7);
         let rate = self.take_and_release(&client, threads, time);
-        // Keeps the slower replica's work out of the next contender's turn.
-        self.replicas.iter().for_each(|replica| replica.catch_up_with(&self.primary));
+        self.group.settle();
         rate
     }
 
@@ -103,8 +94,8 @@ pub fn run(plan: &Plan) -> Findings {
 }
 
 fn compare(plan: &Plan, program: &Path, version: &str) -> Findings {
-    let (mut cluster, groups) = (Cluster::start(program), SETUPS.each_ref().map(Group::start));
-    let contenders = [None, Some(&groups[0]), Some(&groups[1]), Some(&groups[2])];
+    let (mut cluster, ours) = (Cluster::start(program), SETUPS.each_ref().map(Contender::start));
+    let contenders = [None, Some(&ours[0]), Some(&ours[1]), Some(&ours[2])];
     let (mut columns, mut syncs, time) = (Vec::new(), Vec::new(), plan.millis(350));
     for network in Network::ALL {
         let route = network.route(cluster.leader_port());
@@ -126,7 +117,7 @@ fn compare(plan: &Plan, program: &Path, version: &str) -> Findings {
                 // A disk's pace changes, so it is sampled throughout.
                 syncs.push(setup::sync_ms());
                 match contender {
-                    Some(group) => group.pairs_a_second(network, clients, time),
+                    Some(ours) => ours.pairs_a_second(network, clients, time),
                     None => fleet.run(round).per_second,
                 }
             });

@@ -4,28 +4,21 @@ use super::Plan;
 use crate::load::pairs::{LEASE_MS, Pairs};
 use crate::locks::{Kind, LONG_LEASE_MS, Lock};
 use crate::report::{Findings, Table, Target};
-use crate::setup;
+use crate::setup::{self, Group};
 use crate::stats::{Series, interleave};
-use dlock_harness::wait_until;
 use std::time::Instant;
 
 pub fn run(plan: &Plan) -> Findings {
     let (mut rows, mut syncs, mut targets) = (Vec::new(), Vec::new(), Vec::new());
-    for (count, group) in [(0, "no replica"), (2, "two replicas")] {
-        let builder = setup::deployed();
-        let primary = builder.clone().start();
-        let replicas: Vec<_> =
-            (0..count).map(|_| builder.clone().start_replica_of(primary.port())).collect();
-        let lock = Lock::new(Kind::DlockResendSafe, &primary);
+    for (replicas, name) in [(0, "no replica"), (2, "two replicas")] {
+        let group = Group::start(&setup::deployed(), replicas);
+        let lock = Lock::new(Kind::DlockResendSafe, &group.primary);
         for (connections, laps) in [(1, 300), (64, 50)] {
             let count = connections * plan.count(laps);
             let mut pairs = Pairs::connect(&lock, connections, 1);
             let rounds = interleave(plan.rounds, &[LEASE_MS, LONG_LEASE_MS], |&lease_ms| {
-                replicas.iter().for_each(|replica| replica.catch_up_with(&primary));
-                // A long lease does not wait for a replica that is not a member.
-                wait_until("the members", || {
-                    primary.conn().info_int("dlock", "dlock_members") == replicas.len() as i64
-                });
+                group.settle();
+                group.await_members();
                 syncs.push(setup::sync_ms());
                 pairs.lease_ms = lease_ms;
                 pairs.run(connections);
@@ -36,10 +29,10 @@ pub fn run(plan: &Plan) -> Findings {
             let [ordinary, long] = [0, 1].map(|index| Series::of(&rounds[index], |rate| *rate));
             let ratio = long.over(&ordinary);
             let cells = [ordinary.show(0), long.show(0), ratio.show(2)];
-            rows.push((format!("{connections}, {group}"), cells));
+            rows.push((format!("{connections}, {name}"), cells));
             if connections == 64 {
                 let measure =
-                    format!("pairs a second with long leases, 64 clients, {group}, times ordinary");
+                    format!("pairs a second with long leases, 64 clients, {name}, times ordinary");
                 targets.push(Target::at_least(&measure, 1.0 / 3.0, &ratio, 2));
             }
         }

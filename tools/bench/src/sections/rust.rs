@@ -3,7 +3,7 @@
 use super::Plan;
 use crate::delay::Network;
 use crate::report::{Findings, Table, Target};
-use crate::setup::{self, Stage};
+use crate::setup::{self, Group};
 use crate::stats::{Series, interleave};
 use dlock_client::{Client, Lock};
 use dlock_harness::{Conn, PATIENCE};
@@ -61,8 +61,8 @@ impl Raw {
 }
 
 /// The µs for a pair in each round: the client's, then that of the raw commands.
-fn uncontended(plan: &Plan, stage: &Stage, network: Network) -> [Series; 2] {
-    let route = network.route(stage.server.port());
+fn uncontended(plan: &Plan, group: &Group, network: Network) -> [Series; 2] {
+    let route = network.route(group.primary.port());
     let lock = client_lock(route.port);
     let owner_length = lock.acquire().expect("a free lock").owner().len();
     let mut raw = Raw::connect(route.port, owner_length);
@@ -78,7 +78,7 @@ fn uncontended(plan: &Plan, stage: &Stage, network: Network) -> [Series; 2] {
             }
         }
         let micros = start.elapsed().as_secs_f64() * 1e6 / count as f64;
-        stage.settle();
+        group.settle();
         micros
     });
     [0, 1].map(|index| Series::of(&rounds[index], |&micros| micros))
@@ -115,8 +115,8 @@ fn contend(lock: &Lock, holder: &AtomicU64, time: Duration) -> usize {
     grants
 }
 
-fn contest(stage: &Stage, lock: &Lock, time: Duration) -> Contest {
-    let mut conn = stage.server.conn();
+fn contest(group: &Group, lock: &Lock, time: Duration) -> Contest {
+    let mut conn = group.primary.conn();
     let before = commands_of_clients(&mut conn);
     let (holder, ready) = (AtomicU64::new(0), Barrier::new(THREADS + 1));
     let (grants, elapsed) = thread::scope(|scope| {
@@ -131,22 +131,22 @@ fn contest(stage: &Stage, lock: &Lock, time: Duration) -> Contest {
         (grants as f64, start.elapsed())
     });
     let commands = commands_of_clients(&mut conn) - before;
-    stage.settle();
+    group.settle();
     Contest { per_second: grants / elapsed.as_secs_f64(), commands_each: commands as f64 / grants }
 }
 
 /// The rounds on each network.
-fn hot(plan: &Plan, stage: &Stage) -> Vec<Vec<Contest>> {
-    let routes = Network::ALL.map(|network| network.route(stage.server.port()));
+fn hot(plan: &Plan, group: &Group) -> Vec<Vec<Contest>> {
+    let routes = Network::ALL.map(|network| network.route(group.primary.port()));
     let locks = routes.each_ref().map(|route| client_lock(route.port));
     let time = plan.millis(400);
     // The first contest opens the connections.
-    locks.iter().for_each(|lock| _ = contest(stage, lock, time / 4));
-    interleave(plan.rounds, &locks, |lock| contest(stage, lock, time))
+    locks.iter().for_each(|lock| _ = contest(group, lock, time / 4));
+    interleave(plan.rounds, &locks, |lock| contest(group, lock, time))
 }
 
 pub fn run(plan: &Plan) -> Findings {
-    let stage = Stage::start(setup::deployed());
+    let group = Group::start(&setup::deployed(), 1).with_residents();
     let mut pair_table = Table::new(
         "The Rust client's time to take and release a free lock",
         ["network", "client, µs", "raw commands, µs", "times raw commands"],
@@ -156,8 +156,8 @@ pub fn run(plan: &Plan) -> Findings {
         ["network", "grants a second", "commands a grant, besides polls"],
     );
     let mut targets = Vec::new();
-    for (network, contests) in Network::ALL.into_iter().zip(hot(plan, &stage)) {
-        let [client, raw] = uncontended(plan, &stage, network);
+    for (network, contests) in Network::ALL.into_iter().zip(hot(plan, &group)) {
+        let [client, raw] = uncontended(plan, &group, network);
         let ratio = client.over(&raw);
         pair_table.row(network.name(), [client.show(0), raw.show(0), ratio.show(2)]);
         let commands = Series::of(&contests, |it| it.commands_each);
