@@ -51,6 +51,27 @@ fn waiting_finds_the_contended_among_thousands_with_no_scan() {
 }
 
 #[test]
+fn a_lock_does_not_rank_as_older_for_being_read_later() {
+    let server = Server::builder().config("dlock.failover-grace-ms 900000").start();
+    let mut conn = server.conn();
+    let mut contend = |name: &str, locks: usize| {
+        conn.pipeline((0..locks).flat_map(|it| {
+            ["ann 600000", "bob 600000 QUEUE 600000 news"]
+                .map(|rest| format!("DLOCK.ACQUIRE {name}:{it} {rest}"))
+        }));
+    };
+    // Keys are read in the order of their names.
+    contend("early", 100);
+    wait_until("a small lead", || count(&server, "longest_wait_ms") > 50);
+    contend("late", 1_000);
+    for view in ["--oldest", "--waiting"] {
+        let table = status(&server.url(), view);
+        let first = &rows(&table)[..10];
+        assert!(first.iter().all(|row| row[0].starts_with("early:")), "{view}: {first:?}");
+    }
+}
+
+#[test]
 fn a_grace_and_its_waiters_are_shown() {
     let server = Server::builder().config("dlock.restart-grace-ms 600000").start();
     let (url, notice) = (server.url(), "is in a restart grace, and grants nothing for another 9m");

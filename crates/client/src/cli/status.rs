@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
 
 /// How many holders and waiters to list for one lock. The counts are always complete.
 const MAX_LISTED: u32 = 10_000;
@@ -25,14 +26,15 @@ struct Server {
     name: String,
     /// The reply to `DLOCK.GRACE GET`, during a grace.
     grace: Option<Fields>,
-    /// Databases and keys, with the replies to `DLOCK.INFO`.
-    locks: Vec<(u64, Vec<u8>, Fields)>,
+    /// Databases and keys, with the replies to `DLOCK.INFO` and when they came.
+    locks: Vec<(u64, Vec<u8>, Fields, Instant)>,
 }
 
 struct Found<'a> {
     database: u64,
     key: &'a [u8],
     info: &'a Fields,
+    read_at: Instant,
     server: &'a Server,
 }
 
@@ -40,19 +42,21 @@ pub fn status(args: &Status) -> std::result::Result<(), Exit> {
     let answers = Answers::gather(&args.view.servers, |servers, node| ask(servers, node, args))?;
     let mut locks = Vec::new();
     for server in &answers.found {
-        locks.extend(server.locks.iter().map(|(database, key, info)| Found {
+        locks.extend(server.locks.iter().map(|(database, key, info, read_at)| Found {
             database: *database,
             key,
             info,
+            read_at: *read_at,
             server,
         }));
     }
     locks.sort_by_key(|lock| (lock.database, lock.key));
+    let now = Instant::now();
     if args.waiting {
-        locks.sort_by_cached_key(|lock| Reverse(longest(lock.info, "waiters", "waited_ms")));
+        locks.sort_by_cached_key(|lock| Reverse(longest(lock, "waiters", "waited_ms", now)));
     } else if args.oldest {
         locks.retain(|lock| number(lock.info, "holder_count") > 0);
-        locks.sort_by_cached_key(|lock| Reverse(longest(lock.info, "holders", "held_ms")));
+        locks.sort_by_cached_key(|lock| Reverse(longest(lock, "holders", "held_ms", now)));
         locks.truncate(OLDEST_LISTED);
     }
     let mut graces = answers.found.iter().filter_map(grace_notice);
@@ -92,7 +96,7 @@ fn ask(servers: &Inspector, node: &Address, args: &Status) -> Result<Server> {
         for key in keys {
             let info = describe(servers, node, &key)?;
             let info = info.filter(|info| !args.waiting || number(info, "waiter_count") > 0);
-            locks.extend(info.map(|info| (database, key, info)));
+            locks.extend(info.map(|info| (database, key, info, Instant::now())));
         }
     }
     let grace = Some(grace).filter(|grace| number(grace, "left_ms") > 0);
@@ -154,8 +158,10 @@ fn contended(
     Ok(keys)
 }
 
-fn longest(info: &Fields, parties: &str, time: &str) -> Option<u64> {
-    list(info, parties).iter().map(|party| number(party, time)).max()
+/// Reading many locks takes long, so their ages are brought to one moment before they are compared.
+fn longest(lock: &Found, parties: &str, time: &str, now: Instant) -> Option<Duration> {
+    let millis = list(lock.info, parties).iter().map(|party| number(party, time)).max()?;
+    Some(Duration::from_millis(millis) + (now - lock.read_at))
 }
 
 fn grace_notice(Server { name, grace, .. }: &Server) -> Option<String> {
@@ -178,7 +184,7 @@ fn to_json(lock: &Found, with_grace: bool) -> Value {
 /// A row for each holder, and one for a lock that has only waiters.
 fn holder_table(locks: &[Found], places: Places) -> Table {
     let mut table = Table::new("KEY MODE OWNER TOKEN DEPTH HELD LEFT WAITERS", places);
-    for Found { database, key, info, server } in locks {
+    for Found { database, key, info, server, .. } in locks {
         let mut holders = list(info, "holders");
         if holders.is_empty() {
             holders.push(Fields::new());
@@ -203,7 +209,7 @@ fn holder_table(locks: &[Found], places: Places) -> Table {
 /// A row for each holder, and then one for each waiter in the order of the queue.
 fn queue_table(locks: &[Found], places: Places) -> Table {
     let mut table = Table::new("KEY STATE MODE OWNER WEIGHT FOR LEFT CLIENT", places);
-    for Found { database, key, info, server } in locks {
+    for Found { database, key, info, server, .. } in locks {
         let mut row = |state: &str, mode: String, party: &Fields, age: &str| {
             let cells = [
                 name(key),
