@@ -32,7 +32,10 @@ impl EventHandler for Lifecycle {
             ServerEvent::ClientClosed(client) => {
                 state().engine.client_closed(client, clock::time())
             }
-            ServerEvent::Promoted(change) => group::promoted(&change),
+            ServerEvent::Promoted(change) => {
+                group::promoted(&change);
+                peers::tell_of_promotion(context);
+            }
             ServerEvent::Demoted(change) => group::demoted(&change),
             ServerEvent::ReplicaChanged => group::replicas_changed(context),
             ServerEvent::ClusterMessage { sender, message } => {

@@ -9,6 +9,7 @@ use dlock_core::succession::{Message, NodeId, PeerView, SlotRange, Wire};
 struct Node<'a> {
     id: &'a str,
     flags: &'a str,
+    primary: &'a str,
     slots: Vec<SlotRange>,
 }
 
@@ -18,27 +19,32 @@ impl Node<'_> {
     }
 }
 
-/// The nodes that own slots.
-fn owners(nodes: &str) -> impl Iterator<Item = Node<'_>> {
+fn all(nodes: &str) -> impl Iterator<Item = Node<'_>> {
     let range = |word: &str| {
         let (first, last) = word.split_once('-').unwrap_or((word, word));
         Some(first.parse().ok()?..=last.parse().ok()?)
     };
     nodes.lines().filter_map(move |line| {
         let mut words = line.split(' ');
-        let (id, flags) = (words.next()?, words.nth(1)?);
-        let node = Node { id, flags, slots: words.skip(5).filter_map(range).collect() };
-        (!node.slots.is_empty()).then_some(node)
+        let (id, flags, primary) = (words.next()?, words.nth(1)?, words.next()?);
+        Some(Node { id, flags, primary, slots: words.skip(4).filter_map(range).collect() })
     })
+}
+
+/// The nodes that own slots.
+fn owners(nodes: &str) -> impl Iterator<Item = Node<'_>> {
+    all(nodes).filter(|node| !node.slots.is_empty())
 }
 
 fn view_of(context: &Context, sender: &NodeId) -> PeerView {
     let nodes = context.cluster_nodes();
-    let node = owners(&nodes).find(|node| node.id.as_bytes() == sender);
+    let node = all(&nodes).find(|node| node.id.as_bytes() == sender);
+    let primary = node.as_ref().and_then(|node| owners(&nodes).find(|it| it.id == node.primary));
     PeerView {
         has_vote: owners(&nodes).any(|node| node.is("myself")),
         is_suspected: node.as_ref().is_some_and(|node| node.is("fail") || node.is("fail?")),
         slots: node.map(|node| node.slots).unwrap_or_default(),
+        slots_of_primary: primary.map(|node| node.slots).unwrap_or_default(),
     }
 }
 
@@ -51,6 +57,11 @@ pub fn tell(context: &Context) {
     };
     let notice = state().engine.notice(slots, clock::now());
     notice.inspect(|notice| context.tell_cluster(None, &notice.encode()));
+}
+
+pub fn tell_of_promotion(context: &Context) {
+    let notice = state().engine.promotion_notice(clock::now());
+    context.tell_cluster(None, &notice.encode());
 }
 
 pub fn ask(context: &Context) {

@@ -325,6 +325,32 @@ fn a_failover_grace_is_kept_from_half_way_through_a_migration_and_through_a_rest
 }
 
 #[test]
+fn a_node_that_learns_of_a_promotion_has_already_closed_its_slots() {
+    let cluster = cluster(long_grace(""), 2, 1);
+    sever_replicas(&cluster.nodes[0]);
+    take(&cluster.nodes[0], "b", 300_000);
+    let import = format!("CLUSTER SETSLOT {SLOT} IMPORTING {}", cluster.id(2));
+    let mut target = cluster.nodes[1].conn();
+    cluster_failover(&cluster.nodes[2], "TAKEOVER");
+    // The server refuses to import from a replica.
+    wait_until("the news", || target.call(&import) == "OK");
+    target.expect("ASKING\nDLOCK.ACQUIRE b other 1000 => -GRACE");
+}
+
+#[test]
+fn a_replica_that_is_reset_closes_no_slot() {
+    let cluster = cluster(long_grace(""), 2, 1);
+    cluster.nodes[2].conn().ok("CLUSTER RESET");
+    let primary = &cluster.nodes[0];
+    wait_until("its link to close", || {
+        primary.conn().info_int("replication", "connected_slaves") == 0
+    });
+    cluster.open_slot(SLOT, 0, 1);
+    cluster.nodes[1].conn().expect("ASKING\nDLOCK.ACQUIRE b other 1000 => token");
+    primary.conn().expect("DLOCK.ACQUIRE f other 1000 => token");
+}
+
+#[test]
 fn tokens_rise_when_a_slot_moves_to_a_node_whose_clock_is_behind() {
     for migrate in [Cluster::migrate, migrate_newest_way] {
         let mut cluster = cluster(Server::builder().clock_shift_ms(0), 2, 0);

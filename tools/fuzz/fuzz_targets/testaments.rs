@@ -40,7 +40,12 @@ fn take_in(bytes: &[u8]) {
     if let Some(message) = decode::<Message>(bytes) {
         let mut engine = Engine::new(NOW.time);
         engine.start_as(true, true);
-        let view = || PeerView { slots: vec![0..=9], is_suspected: false, has_vote: true };
+        let view = || PeerView {
+            slots: vec![0..=9],
+            slots_of_primary: vec![10..=19],
+            is_suspected: false,
+            has_vote: true,
+        };
         engine.message_from([0; 40], message, view, NOW);
         save(engine, NOW);
     }

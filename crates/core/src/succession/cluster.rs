@@ -16,6 +16,8 @@ const SLOW: Millis = 1_000;
 /// How this node sees the sender of a message.
 pub struct PeerView {
     pub slots: Vec<SlotRange>,
+    /// Empty unless this node takes the sender for a replica.
+    pub slots_of_primary: Vec<SlotRange>,
     /// The sender is thought to have failed, so this node may have voted for its successor.
     pub is_suspected: bool,
     /// This node is a primary that owns slots.
@@ -72,6 +74,13 @@ impl Engine {
         self.is_primary.then_some(Message::Notice(notice))
     }
 
+    /// The message for all the other nodes right after a promotion. It must go before the server's
+    /// claim to the slots, since a node that has the claim can import one at once.
+    pub fn promotion_notice(&self, now: Now) -> Message {
+        let testament = self.testament(now);
+        Message::Promotion(Notice { testament, moves_left: 0, slots: Vec::new(), is_new: false })
+    }
+
     /// The question for all the other nodes, if this one needs them to vouch for it. `primaries`
     /// counts those that own slots.
     pub fn ask_peers(&mut self, primaries: impl FnOnce() -> usize, now: Time) -> Option<Message> {
@@ -92,8 +101,10 @@ impl Engine {
         view: impl FnOnce() -> PeerView,
         now: Now,
     ) -> Option<Message> {
+        let is_promotion = matches!(message, Message::Promotion(_));
         match message {
-            Message::Notice(Notice { testament, moves_left, slots, is_new }) => {
+            Message::Notice(notice) | Message::Promotion(notice) => {
+                let Notice { testament, moves_left, slots, is_new } = notice;
                 self.catch_up_with(testament.token, now);
                 self.peers.unproved_token = self.peers.unproved_token.max(testament.unproved_token);
                 if moves_left > 0 {
@@ -101,7 +112,11 @@ impl Engine {
                         self.peers.moves_until.max(now.time.plus_ms(moves_left));
                 }
                 let named = slots.into_iter().map(|(first, last)| first..=last);
-                let slots = || view().slots.into_iter().chain(named).collect();
+                let slots = || {
+                    let view = view();
+                    let inherited = if is_promotion { view.slots_of_primary } else { Vec::new() };
+                    view.slots.into_iter().chain(inherited).chain(named).collect()
+                };
                 if self.peers.hear(sender, &testament, slots, now.time) {
                     self.serve_all();
                 }

@@ -119,6 +119,8 @@ pub enum Message {
     Ask(i64),
     /// Yes, to the question that had this time.
     Vouch(i64),
+    /// The sender is about to claim the slots of its primary.
+    Promotion(Notice),
 }
 
 /// A version, a checksum and a length, and then the value. More bytes may follow.

@@ -87,14 +87,19 @@ impl World {
         let now = self.moment(server);
         let shard = self.servers[server].shard;
         let slots = || self.cluster.slots_of(shard);
-        let Some(mut message) = self.servers[server].engine.notice(slots, now) else { return };
-        match (self.setup.flaw, &mut message) {
-            (Some(Flaw::NoTokensOnBus), Message::Notice(it)) => it.testament.token = 0,
-            (Some(Flaw::NoClosures), Message::Notice(it)) => it.testament.grace_left = 0,
-            (Some(Flaw::NoWordOfMoves), Message::Notice(it)) => it.moves_left = 0,
-            _ => {}
+        if let Some(message) = self.servers[server].engine.notice(slots, now) {
+            self.send_notice(server, message);
         }
-        if let Message::Notice(notice) = &message {
+    }
+
+    fn send_notice(&mut self, server: usize, mut message: Message) {
+        if let Message::Notice(notice) | Message::Promotion(notice) = &mut message {
+            match self.setup.flaw {
+                Some(Flaw::NoTokensOnBus) => notice.testament.token = 0,
+                Some(Flaw::NoClosures) => notice.testament.grace_left = 0,
+                Some(Flaw::NoWordOfMoves) => notice.moves_left = 0,
+                _ => {}
+            }
             self.servers[server].closes_until =
                 self.now + notice.testament.grace_left as Micros * MS;
             if server != self.leader && self.shard_of(self.leader).contains(&server) {
@@ -148,7 +153,8 @@ impl World {
         let count = self.rng.usize(..=2 * arrived.len());
         for (to, from, message) in arrived.into_iter().take(count) {
             // Nobody can tell how old it is.
-            if let Message::Notice(Notice { moves_left, testament, .. }) = &message {
+            if let Message::Notice(notice) | Message::Promotion(notice) = &message {
+                let Notice { moves_left, testament, .. } = notice;
                 self.cluster.moved_at =
                     self.cluster.moved_at.max((*moves_left > 0).then_some(self.now));
                 if testament.grace_left > 0 {
@@ -164,8 +170,14 @@ impl World {
         let has_vote = self.servers[to].is_primary();
         let view = || {
             let is_owner = cluster.views[to][shard].primary == from;
-            let slots = if is_owner { cluster.slots_of(shard) } else { Vec::new() };
-            PeerView { slots, is_suspected: cluster.failed == Some(from), has_vote }
+            let all = cluster.slots_of(shard);
+            let (slots, slots_of_primary) = if is_owner { (all, vec![]) } else { (vec![], all) };
+            PeerView {
+                slots,
+                slots_of_primary,
+                is_suspected: cluster.failed == Some(from),
+                has_vote,
+            }
         };
         let reply = self.servers[to].engine.message_from([from as u8; 40], message, view, now);
         self.before_sleep(to);
@@ -235,6 +247,8 @@ impl World {
         (cluster.failed, cluster.fails_at) = (None, None);
         self.allow_closure(self.leader);
         self.promote(heir);
+        let now = self.moment(heir);
+        self.send_notice(heir, self.servers[heir].engine.promotion_notice(now));
         for server in 0..self.servers.len() {
             if self.reaches(heir, server) {
                 self.learn(server, heir);
