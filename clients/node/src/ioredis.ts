@@ -44,10 +44,14 @@ export async function connectLock(client: Client, settings: ClientSettings = {})
   );
 }
 
+/** While a client reconnects, most releases keep its database only in `prevCondition`. */
+function database(client: Redis & { prevCondition?: Redis["condition"] }): number {
+  return Number((client.prevCondition ?? client.condition)?.select ?? client.options.db ?? 0);
+}
+
 function server(client: Redis): Library {
   const { keyPrefix, sentinels, sentinelCommandTimeout = SENTINEL_TIMEOUT_MS } = client.options;
-  const selected = () => Number(client.condition?.select ?? client.options.db ?? 0);
-  const db = selected();
+  const db = database(client);
   let turn = 0;
   const open: Library["open"] = (onBroken) => {
     // Each copy starts with another Sentinel, so that a silent one cannot stop them all.
@@ -70,7 +74,7 @@ function server(client: Redis): Library {
     const connect = () => copy.connect().then(() => (db === 0 ? "OK" : copy.select(db)));
     return { ...connection(copy, onBroken), connect };
   };
-  return { keyPrefix, open, hasMoved: () => client.status === "ready" && selected() !== db };
+  return { keyPrefix, open, hasMoved: () => database(client) !== db };
 }
 
 function cluster(client: Cluster): Library {

@@ -1,5 +1,6 @@
 // The settings that a user's client can have.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
 import type { RedisOptions } from "ioredis";
 import { LockRefused } from "redis-dlock";
@@ -79,11 +80,23 @@ test("locks are in the database that the client has selected", async (t) => {
   await handsOver(await overNodeRedis.connectLock(client), client);
 });
 
-test("an ioredis client that selects another database later is refused", async (t) => {
+test("locks are in the selected database of an ioredis client that is reconnecting", async (t) => {
   const client = new Redis({ host, port });
+  t.after(() => client.disconnect());
+  await once(client, "ready");
+  await client.select(2);
+  client.disconnect(true);
+  await once(client, "connecting");
+  await handsOver(await overIoredis.connectLock(client), client);
+});
+
+test("an ioredis client that selects another database later is refused", async (t) => {
+  const client = new Redis({ host, port, lazyConnect: true });
   const { acquire, close } = await overIoredis.connectLock(client);
   t.after(() => [client.disconnect(), close()]);
-  await client.select(2);
+  const selecting = client.select(2);
+  await assert.rejects(acquire(newKey()), LockRefused, "while the client connects");
+  await selecting;
   await assert.rejects(acquire(newKey()), LockRefused);
 });
 
